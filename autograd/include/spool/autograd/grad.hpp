@@ -1,0 +1,29 @@
+// Gradients as values, without touching any tensor's grad().
+#pragma once
+#include <spool/core/tensor.hpp>
+
+#include <functional>
+
+namespace spool {
+
+struct GradOptions {
+  bool create_graph = false;  ///< Record the backward pass too, for higher derivatives. Implies retain_graph.
+  bool retain_graph = false;  ///< Keep what the ops saved, for another pass.
+  bool allow_unused =
+      false;         ///< An input that `y` does not depend on gives an undefined tensor, not an error.
+  Tensor seed = {};  ///< The gradient of `y`; needed unless it has one element.
+};
+
+/// The gradient of `y` with respect to each input, which need not be a leaf.
+std::vector<Tensor> grad(const Tensor& y, const std::vector<Tensor>& inputs, const GradOptions& options = {});
+
+struct JacobianOptions {
+  bool create_graph = false;
+};
+
+/// Of shape [f(x)'s shape, x's shape]; one backward pass per element of f(x).
+Tensor jacobian(const std::function<Tensor(const Tensor&)>& f, const Tensor& x, JacobianOptions options = {});
+/// Of shape [x's shape, x's shape], for an `f` that returns one element.
+Tensor hessian(const std::function<Tensor(const Tensor&)>& f, const Tensor& x, JacobianOptions options = {});
+
+}  // namespace spool

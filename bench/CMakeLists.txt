@@ -1,0 +1,8 @@
+file(GLOB programs CONFIGURE_DEPENDS *.cpp)
+foreach(source ${programs})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(bench_${name} ${source})
+  spool_configure(bench_${name})
+  target_compile_options(bench_${name} PRIVATE -O2)
+  target_link_libraries(bench_${name} PRIVATE spool::spool $<TARGET_NAME_IF_EXISTS:spool_io> hwy::hwy)
+endforeach()

@@ -1,0 +1,135 @@
+// Records a whole step once, and replays it fused, in one planned block of memory. See docs/compile.md.
+#pragma once
+#include <spool/compiler/step_report.hpp>
+#include <spool/core/tensor.hpp>
+
+#include <array>
+#include <functional>
+#include <memory>
+#include <tuple>
+
+namespace spool {
+
+struct CompileOptions {
+  bool keep_grads = false;      ///< Keep even the gradients that the step cleared and handed to an optimizer.
+  bool skip_nonfinite = false;  ///< A step with a NaN or inf gradient changes nothing, and is counted.
+  bool optimize = true;         ///< False replays the ops as they were recorded, for comparison.
+  int max_plans = 16;           ///< Beyond this many, the plan that has been idle longest is dropped.
+};
+
+/// How try_run() ended. Unless it is `ok`, no weight or other state has changed.
+enum class RunStatus {
+  ok = 0,
+  bad_value,   ///< A label or an index is out of range.
+  skipped,     ///< skip_nonfinite found a NaN or inf gradient. The results are written.
+  no_plan,     ///< Nothing was prepared for these arguments, or for the present state of the closure.
+  bad_output,  ///< The outputs differ from the step's results in number, shape or dtype, or are not writable.
+};
+const char* name_of(RunStatus status) noexcept;
+
+namespace detail {
+class Step;
+using StepFunction = std::function<std::vector<Tensor>(std::span<const Tensor>)>;
+Tensor number_argument(Number value, bool single_precision);
+
+inline const Tensor& as_argument(const Tensor& tensor) { return tensor; }
+template <class T>
+requires std::is_arithmetic_v<T> Tensor as_argument(T value) {
+  return number_argument(value, std::is_same_v<T, float>);
+}
+template <class>
+using AsTensor = const Tensor&;
+
+inline std::vector<Tensor> as_list(const Tensor& tensor) { return {tensor}; }
+inline std::vector<Tensor> as_list(std::vector<Tensor> tensors) { return tensors; }
+template <class Tuple>
+requires(std::tuple_size<Tuple>::value > 0) std::vector<Tensor> as_list(const Tuple& tuple) {
+  return std::apply([](const auto&... tensors) { return std::vector<Tensor>{tensors...}; }, tuple);
+}
+}  // namespace detail
+
+/// What every compiled step can do, whatever its function. Copies share their plans. One thread at a time.
+class CompiledStep {
+ public:
+  /// From now on, a call that needs a new plan is an error.
+  void lock();
+  /// Replays a prepared plan on the calling thread, into the caller's tensors. Takes no lock, allocates
+  /// nothing.
+  RunStatus try_run(std::initializer_list<Tensor> inputs,
+                    std::initializer_list<Tensor> outputs) const noexcept;
+  RunStatus try_run(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const noexcept;
+
+  /// Of the plan used last.
+  StepReport report() const;
+  /// While on, each call times its kernels, and report() gives the means.
+  void time_kernels(bool on = true);
+
+ protected:
+  explicit CompiledStep(const CompileOptions& options);
+  /// The results stay in the step until its next call; move them out.
+  std::span<Tensor> call(std::span<const Tensor> arguments, const detail::StepFunction& function) const;
+  void plan(std::span<const Tensor> arguments, const detail::StepFunction& function) const;
+
+ private:
+  friend class detail::Step;
+  std::shared_ptr<detail::Step> step_;
+};
+
+template <class Function>
+class Compiled : public CompiledStep {
+ public:
+  Compiled(Function function, const CompileOptions& options)
+      : CompiledStep(options), function_(std::make_shared<Function>(std::move(function))) {}
+
+  /// Has the effect of one call of the function. Takes tensors and plain numbers.
+  template <class... Arguments>
+  auto operator()(const Arguments&... arguments) const {
+    using Result = std::decay_t<std::invoke_result_t<Function&, detail::AsTensor<Arguments>...>>;
+    const std::array<Tensor, sizeof...(Arguments)> tensors{detail::as_argument(arguments)...};
+    [[maybe_unused]] const std::span<Tensor> results =
+        call(tensors, erased(std::index_sequence_for<Arguments...>{}));
+    if constexpr (std::is_same_v<Result, Tensor>) {
+      return std::move(results[0]);
+    } else if constexpr (std::is_same_v<Result, std::vector<Tensor>>) {
+      return Result(std::make_move_iterator(results.begin()), std::make_move_iterator(results.end()));
+    } else if constexpr (!std::is_void_v<Result>) {
+      Result tuple;
+      size_t next = 0;
+      std::apply([&](auto&... parts) { ((parts = std::move(results[next++])), ...); }, tuple);
+      return tuple;
+    }
+  }
+
+  /// Records and plans for arguments like these, changing no state.
+  template <class... Arguments>
+  void prepare(const Arguments&... arguments) const {
+    const std::array<Tensor, sizeof...(Arguments)> tensors{detail::as_argument(arguments)...};
+    plan(tensors, erased(std::index_sequence_for<Arguments...>{}));
+  }
+
+ private:
+  template <size_t... position>
+  detail::StepFunction erased(std::index_sequence<position...> /*positions*/) const {
+    return [function = function_.get()]([[maybe_unused]] std::span<const Tensor> tensors) {
+      if constexpr (std::is_void_v<decltype((*function)(tensors[position]...))>) {
+        (*function)(tensors[position]...);
+        return std::vector<Tensor>{};
+      } else {
+        return detail::as_list((*function)(tensors[position]...));
+      }
+    };
+  }
+
+  std::shared_ptr<Function> function_;
+};
+
+/// `function` takes tensors, and returns nothing, a tensor, or a tuple or vector of them.
+template <class Function>
+Compiled<Function> compile(Function function, const CompileOptions& options = {}) {
+  return {std::move(function), options};
+}
+
+/// The plan used last, in Graphviz's DOT language.
+std::string to_dot(const CompiledStep& step);
+
+}  // namespace spool

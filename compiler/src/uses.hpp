@@ -1,0 +1,40 @@
+// Who reads and who writes each buffer: what a pass asks before it moves or merges instructions.
+#pragma once
+#include <optional>
+
+#include "compiler/src/graph.hpp"
+
+namespace spool::detail {
+
+/// A snapshot, by index into Graph::code. It does not follow later changes.
+class Uses {
+ public:
+  explicit Uses(const Graph& graph);
+
+  /// Ascending, each instruction once.
+  const std::vector<size_t>& readers(BufferId buffer) const { return uses_[buffer].readers; }
+  const std::vector<size_t>& writers(BufferId buffer) const { return uses_[buffer].writers; }
+  bool is_output(BufferId buffer) const { return uses_[buffer].is_output; }
+
+  /// The instruction that made a temporary of fixed size, if no other writes to it.
+  std::optional<size_t> producer(BufferId buffer) const;
+  /// The only reader of such a temporary, if it is no output either: the two can merge, and the buffer go.
+  std::optional<size_t> sole_consumer(BufferId buffer) const;
+
+  /// Whether an instruction strictly between `after` and `before` does so.
+  bool written_between(BufferId buffer, size_t after, size_t before) const;
+  bool read_between(BufferId buffer, size_t after, size_t before) const;
+  /// Whether instruction `from` could run just before or after `to`, judging by those in between.
+  bool can_move(size_t from, size_t to) const;
+
+ private:
+  struct BufferUses {
+    std::vector<size_t> readers;
+    std::vector<size_t> writers;
+    bool is_output = false;
+  };
+  const Graph& graph_;
+  std::vector<BufferUses> uses_;
+};
+
+}  // namespace spool::detail

@@ -1,0 +1,29 @@
+// Settings of the process and of the calling thread.
+#pragma once
+#include <cstdint>
+
+namespace spool {
+
+/// The most threads that one op uses, process-wide. By default, and at most, the cores that the process may
+/// use. Results are the same bit for bit at any count.
+void set_num_threads(int count);
+int get_num_threads();
+
+/// Restarts the calling thread's random numbers.
+void manual_seed(uint64_t seed);
+
+bool is_grad_enabled();
+
+/// While one lives, ops on this thread record no history.
+class [[maybe_unused]] NoGrad {
+ public:
+  NoGrad();
+  ~NoGrad();
+  NoGrad(const NoGrad&) = delete;
+  NoGrad& operator=(const NoGrad&) = delete;
+
+ private:
+  bool previous_;
+};
+
+}  // namespace spool

@@ -1,0 +1,17 @@
+// Random numbers are a pure function of a key and an element's index. Only the key has state behind it.
+#pragma once
+#include "core/src/op.hpp"
+
+namespace spool::detail {
+
+/// The calling thread's i64 [seed, draws so far]. It lives as long as the thread, so clone it to keep it.
+Tensor random_state();
+/// The same two numbers, without allocating.
+int64_t* random_state_data() noexcept;
+
+/// Updates the state, and gives its earlier value as its second result.
+extern const Op next_key_op;
+/// A new i64 [2] key.
+Tensor next_key();
+
+}  // namespace spool::detail

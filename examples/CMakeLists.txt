@@ -1,0 +1,18 @@
+find_package(CLI11 REQUIRED)
+
+file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
+if(support)
+  add_library(example_support STATIC ${support})
+  spool_configure(example_support)
+  target_link_libraries(example_support PUBLIC spool::spool $<TARGET_NAME_IF_EXISTS:spool_io> PRIVATE CLI11::CLI11)
+  target_compile_options(example_support PRIVATE -O0)
+endif()
+
+file(GLOB programs CONFIGURE_DEPENDS *.cpp)
+foreach(source ${programs})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  spool_configure(${name})
+  target_compile_options(${name} PRIVATE -Wconversion -O1)
+  target_link_libraries(${name} PRIVATE spool::spool $<TARGET_NAME_IF_EXISTS:example_support>)
+endforeach()

@@ -1,0 +1,9 @@
+// All of Spool but files (<spool/io.hpp>), Eigen (<spool/eigen.hpp>) and fmt (<spool/format.hpp>).
+#pragma once
+#include <spool/autograd/grad.hpp>
+#include <spool/compiler/compile.hpp>
+#include <spool/core/from_memory.hpp>
+#include <spool/core/settings.hpp>
+#include <spool/core/tensor.hpp>
+#include <spool/ops/create.hpp>
+#include <spool/ops/views.hpp>

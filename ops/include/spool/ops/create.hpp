@@ -1,0 +1,23 @@
+// New tensors with regular values.
+#pragma once
+#include <spool/core/from_memory.hpp>
+
+namespace spool {
+
+Tensor zeros(const Shape& shape, DType dtype = DType::f32, Device device = Device::cpu);
+Tensor ones(const Shape& shape, DType dtype = DType::f32, Device device = Device::cpu);
+Tensor full(const Shape& shape, Number value, DType dtype = DType::f32, Device device = Device::cpu);
+
+/// Dense, with the shape, dtype and device of `like`.
+Tensor zeros_like(const Tensor& like);
+Tensor ones_like(const Tensor& like);
+Tensor full_like(const Tensor& like, Number value);
+
+/// Up to `end` but without it: i64 if all the numbers are integers, else f32.
+Tensor arange(Number end);
+Tensor arange(Number start, Number end, Number step = 1);
+/// `steps` evenly spaced values, both ends included.
+Tensor linspace(double start, double end, int64_t steps, DType dtype = DType::f32);
+Tensor eye(int64_t size, DType dtype = DType::f32);
+
+}  // namespace spool

@@ -1,0 +1,17 @@
+// The ops that only move or set values, for passes and back ends to recognise.
+#pragma once
+#include "core/src/op.hpp"
+
+namespace spool::detail {
+
+/// Elementwise, from any dtype and strides to any other. Parameters: the result's DType.
+extern const Op copy_op;
+
+struct FillAttrs {
+  Shape shape;
+  int64_t dtype;
+  uint64_t element;  ///< The bits of one element, in its first bytes.
+};
+extern const Op fill_op;
+
+}  // namespace spool::detail
