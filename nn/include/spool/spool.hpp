@@ -5,5 +5,8 @@
 #include <spool/core/from_memory.hpp>
 #include <spool/core/settings.hpp>
 #include <spool/core/tensor.hpp>
+#include <spool/ops/conv.hpp>
 #include <spool/ops/create.hpp>
+#include <spool/ops/pad.hpp>
+#include <spool/ops/pool.hpp>
 #include <spool/ops/views.hpp>

@@ -1,0 +1,42 @@
+// Convolutions. Each also takes one image without the batch dim, and `{}` for no bias.
+#pragma once
+#include <spool/core/tensor.hpp>
+#include <spool/ops/size2d.hpp>
+
+namespace spool {
+
+struct Conv1dOptions {
+  int64_t stride = 1;
+  int64_t padding = 0;
+  int64_t dilation = 1;
+  int64_t groups = 1;
+};
+
+struct Conv2dOptions {
+  Size2d stride = 1;
+  Size2d padding = 0;
+  Size2d dilation = 1;
+  int64_t groups = 1;
+  /// If given, `x` is [batch, channels * height * width], dense or CSR: one flattened image per row.
+  Size2d image_size = 0;
+};
+
+struct ConvTranspose2dOptions {
+  Size2d stride = 1;
+  Size2d padding = 0;
+  Size2d output_padding = 0;  ///< Added at the bottom and the right of the result.
+  int64_t groups = 1;
+  Size2d dilation = 1;
+};
+
+/// x [batch, in, length], weight [out, in / groups, size], bias [out].
+Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+              const Conv1dOptions& options = {});
+/// x [batch, in, height, width], weight [out, in / groups, height, width], bias [out].
+Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+              const Conv2dOptions& options = {});
+/// x [batch, in, height, width], weight [in, out / groups, height, width], bias [out].
+Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+                        const ConvTranspose2dOptions& options = {});
+
+}  // namespace spool
