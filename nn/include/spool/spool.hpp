@@ -5,8 +5,14 @@
 #include <spool/core/from_memory.hpp>
 #include <spool/core/settings.hpp>
 #include <spool/core/tensor.hpp>
+#include <spool/ops/attention.hpp>
 #include <spool/ops/conv.hpp>
 #include <spool/ops/create.hpp>
+#include <spool/ops/loss.hpp>
+#include <spool/ops/norm.hpp>
 #include <spool/ops/pad.hpp>
 #include <spool/ops/pool.hpp>
+#include <spool/ops/reduce.hpp>
+#include <spool/ops/softmax.hpp>
+#include <spool/ops/sort.hpp>
 #include <spool/ops/views.hpp>

@@ -1,0 +1,55 @@
+// Reductions. `dims` is one dim or a list; an empty list means all of them. With `keepdim` the reduced dims
+// stay, with size 1.
+#pragma once
+#include <spool/core/tensor.hpp>
+
+namespace spool {
+
+/// Integers and booleans give i64.
+Tensor sum(const Tensor& x);
+Tensor sum(const Tensor& x, const DimList& dims, bool keepdim = false);
+Tensor mean(const Tensor& x);
+Tensor mean(const Tensor& x, const DimList& dims, bool keepdim = false);
+
+/// NaN wins. Tied elements share the gradient evenly.
+Tensor amax(const Tensor& x, const DimList& dims = {}, bool keepdim = false);
+Tensor amin(const Tensor& x, const DimList& dims = {}, bool keepdim = false);
+Tensor max(const Tensor& x);
+Tensor min(const Tensor& x);
+
+/// The i64 place of the first extreme, or of the first NaN. Without `dim`, in the flattened tensor.
+Tensor argmax(const Tensor& x);
+Tensor argmax(const Tensor& x, int64_t dim, bool keepdim = false);
+Tensor argmin(const Tensor& x);
+Tensor argmin(const Tensor& x, int64_t dim, bool keepdim = false);
+
+struct VarianceOptions {
+  double correction = 1;  ///< Subtracted from the count in the divisor: 0 gives the population's variance.
+  bool keepdim = false;
+};
+Tensor var(const Tensor& x, const DimList& dims = {}, VarianceOptions options = {});
+/// PyTorch's `std`, a name that C++ has taken.
+Tensor stddev(const Tensor& x, const DimList& dims = {}, VarianceOptions options = {});
+
+/// log(sum(exp(x))), without overflow.
+Tensor logsumexp(const Tensor& x, const DimList& dims, bool keepdim = false);
+
+/// Whether any or all elements are not zero, as booleans.
+Tensor any(const Tensor& x, const DimList& dims = {}, bool keepdim = false);
+Tensor all(const Tensor& x, const DimList& dims = {}, bool keepdim = false);
+
+/// Running sums along `dim`. Integers and booleans give i64.
+Tensor cumsum(const Tensor& x, int64_t dim);
+
+/// The vector p-norm, for any `p`, 0 and the infinities included. Its gradient at a zero vector is 0.
+Tensor norm(const Tensor& x, double p = 2, const DimList& dims = {}, bool keepdim = false);
+
+struct NormalizeOptions {
+  double p = 2;
+  int64_t dim = 1;
+  double eps = 1e-12;
+};
+/// x / max(norm(x), eps) along one dim.
+Tensor normalize(const Tensor& x, NormalizeOptions options = {});
+
+}  // namespace spool

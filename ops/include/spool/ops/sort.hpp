@@ -1,0 +1,22 @@
+// Orderings along one dim. All are stable, and count NaN as larger than any number.
+#pragma once
+#include <spool/core/tensor.hpp>
+
+namespace spool {
+
+/// As in `auto [values, indices] = sort(x)`. The values have a gradient; the indices are i64.
+struct ValuesAndIndices {
+  Tensor values;
+  Tensor indices;
+};
+
+ValuesAndIndices sort(const Tensor& x, int64_t dim = -1, bool descending = false);
+Tensor argsort(const Tensor& x, int64_t dim = -1, bool descending = false);
+/// The `k` largest or smallest, the most extreme first.
+ValuesAndIndices topk(const Tensor& x, int64_t k, int64_t dim = -1, bool largest = true);
+
+/// The extremes along `dim`, and where they first occur. Only that element receives the gradient.
+ValuesAndIndices max(const Tensor& x, int64_t dim, bool keepdim = false);
+ValuesAndIndices min(const Tensor& x, int64_t dim, bool keepdim = false);
+
+}  // namespace spool
