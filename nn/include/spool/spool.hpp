@@ -8,7 +8,10 @@
 #include <spool/ops/attention.hpp>
 #include <spool/ops/conv.hpp>
 #include <spool/ops/create.hpp>
+#include <spool/ops/embedding.hpp>
+#include <spool/ops/indexing.hpp>
 #include <spool/ops/loss.hpp>
+#include <spool/ops/nonzero.hpp>
 #include <spool/ops/norm.hpp>
 #include <spool/ops/pad.hpp>
 #include <spool/ops/pool.hpp>
