@@ -1,0 +1,88 @@
+// Elementwise arithmetic, with PyTorch's broadcasting and type promotion. Integers wrap around.
+#pragma once
+#include <spool/core/tensor.hpp>
+
+namespace spool {
+
+Tensor operator-(const Tensor& x);
+Tensor operator+(const Tensor& a, const Tensor& b);
+Tensor operator+(const Tensor& a, Number b);
+Tensor operator+(Number a, const Tensor& b);
+Tensor operator-(const Tensor& a, const Tensor& b);
+Tensor operator-(const Tensor& a, Number b);
+Tensor operator-(Number a, const Tensor& b);
+Tensor operator*(const Tensor& a, const Tensor& b);
+Tensor operator*(const Tensor& a, Number b);
+Tensor operator*(Number a, const Tensor& b);
+/// True division: integers give f32.
+Tensor operator/(const Tensor& a, const Tensor& b);
+Tensor operator/(const Tensor& a, Number b);
+Tensor operator/(Number a, const Tensor& b);
+
+Tensor neg(const Tensor& x);
+/// `a + alpha * b` and `a - alpha * b`.
+Tensor add(const Tensor& a, const Tensor& b, Number alpha = 1);
+Tensor add(const Tensor& a, Number b);
+Tensor sub(const Tensor& a, const Tensor& b, Number alpha = 1);
+Tensor sub(const Tensor& a, Number b);
+Tensor mul(const Tensor& a, const Tensor& b);
+Tensor mul(const Tensor& a, Number b);
+Tensor div(const Tensor& a, const Tensor& b);
+Tensor div(const Tensor& a, Number b);
+
+/// These write into `a` and return it. The result must have a's shape, and a dtype of a's kind.
+Tensor add_(const Tensor& a, const Tensor& b, Number alpha = 1);
+Tensor add_(const Tensor& a, Number b);
+Tensor sub_(const Tensor& a, const Tensor& b, Number alpha = 1);
+Tensor sub_(const Tensor& a, Number b);
+Tensor mul_(const Tensor& a, const Tensor& b);
+Tensor mul_(const Tensor& a, Number b);
+Tensor div_(const Tensor& a, const Tensor& b);
+Tensor div_(const Tensor& a, Number b);
+inline Tensor operator+=(const Tensor& a, const Tensor& b) { return add_(a, b); }
+inline Tensor operator+=(const Tensor& a, Number b) { return add_(a, b); }
+inline Tensor operator-=(const Tensor& a, const Tensor& b) { return sub_(a, b); }
+inline Tensor operator-=(const Tensor& a, Number b) { return sub_(a, b); }
+inline Tensor operator*=(const Tensor& a, const Tensor& b) { return mul_(a, b); }
+inline Tensor operator*=(const Tensor& a, Number b) { return mul_(a, b); }
+inline Tensor operator/=(const Tensor& a, const Tensor& b) { return div_(a, b); }
+inline Tensor operator/=(const Tensor& a, Number b) { return div_(a, b); }
+
+/// As Python's `//` and `%`, except that an integer divided by zero gives 0 in both.
+Tensor floor_divide(const Tensor& a, const Tensor& b);
+Tensor floor_divide(const Tensor& a, Number b);
+Tensor remainder(const Tensor& a, const Tensor& b);
+Tensor remainder(const Tensor& a, Number b);
+
+/// `start + weight * (end - start)`, exact at weights 0 and 1.
+Tensor lerp(const Tensor& start, const Tensor& end, const Tensor& weight);
+Tensor lerp(const Tensor& start, const Tensor& end, Number weight);
+Tensor lerp_(const Tensor& start, const Tensor& end, const Tensor& weight);
+Tensor lerp_(const Tensor& start, const Tensor& end, Number weight);
+
+/// NaN on either side gives NaN. At a tie each side gets half of the gradient.
+Tensor maximum(const Tensor& a, const Tensor& b);
+Tensor minimum(const Tensor& a, const Tensor& b);
+
+/// `min(max(x, low), high)`; NaN stays NaN. The gradient passes at both bounds, unlike that of relu6.
+Tensor clamp(const Tensor& x, Number low, Number high);
+Tensor clamp(const Tensor& x, const Tensor& low, const Tensor& high);
+Tensor clamp_min(const Tensor& x, Number low);
+Tensor clamp_max(const Tensor& x, Number high);
+Tensor clamp_(const Tensor& x, Number low, Number high);
+
+Tensor pow(const Tensor& base, const Tensor& exponent);
+Tensor pow(const Tensor& base, Number exponent);
+Tensor pow(Number base, const Tensor& exponent);
+Tensor square(const Tensor& x);
+Tensor reciprocal(const Tensor& x);
+
+Tensor abs(const Tensor& x);
+/// -1, 0 or 1; NaN gives 0.
+Tensor sign(const Tensor& x);
+Tensor floor(const Tensor& x);
+Tensor ceil(const Tensor& x);
+/// Ties go to the even neighbour.
+Tensor round(const Tensor& x);
+
+}  // namespace spool

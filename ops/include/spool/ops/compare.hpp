@@ -1,0 +1,48 @@
+// Comparisons and logic, which give boolean tensors, and choices by such a tensor. All of them broadcast.
+#pragma once
+#include <spool/core/tensor.hpp>
+
+namespace spool {
+
+Tensor operator>(const Tensor& a, const Tensor& b);
+Tensor operator>(const Tensor& a, Number b);
+Tensor operator>(Number a, const Tensor& b);
+Tensor operator<(const Tensor& a, const Tensor& b);
+Tensor operator<(const Tensor& a, Number b);
+Tensor operator<(Number a, const Tensor& b);
+Tensor operator>=(const Tensor& a, const Tensor& b);
+Tensor operator>=(const Tensor& a, Number b);
+Tensor operator>=(Number a, const Tensor& b);
+Tensor operator<=(const Tensor& a, const Tensor& b);
+Tensor operator<=(const Tensor& a, Number b);
+Tensor operator<=(Number a, const Tensor& b);
+/// There is no operator==, since containers would take it for a test of identity.
+Tensor eq(const Tensor& a, const Tensor& b);
+Tensor eq(const Tensor& a, Number b);
+Tensor ne(const Tensor& a, const Tensor& b);
+Tensor ne(const Tensor& a, Number b);
+
+/// In any dtype, all but zero counts as true.
+Tensor logical_and(const Tensor& a, const Tensor& b);
+Tensor logical_or(const Tensor& a, const Tensor& b);
+Tensor logical_xor(const Tensor& a, const Tensor& b);
+Tensor logical_not(const Tensor& x);
+
+Tensor isnan(const Tensor& x);
+Tensor isinf(const Tensor& x);
+Tensor isfinite(const Tensor& x);
+
+/// `condition ? a : b` for a boolean condition. What is not chosen has no effect, even if it is NaN.
+Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b);
+Tensor where(const Tensor& condition, const Tensor& a, Number b);
+Tensor where(const Tensor& condition, Number a, const Tensor& b);
+Tensor where(const Tensor& condition, Number a, Number b);
+/// `x`, in its own dtype, with `value` wherever the boolean `mask` is true.
+Tensor masked_fill(const Tensor& x, const Tensor& mask, Number value);
+Tensor masked_fill_(const Tensor& x, const Tensor& mask, Number value);
+
+/// Zeros above, or below, a diagonal of the last two dims. Positive diagonals lie above the main one.
+Tensor tril(const Tensor& x, int64_t diagonal = 0);
+Tensor triu(const Tensor& x, int64_t diagonal = 0);
+
+}  // namespace spool
