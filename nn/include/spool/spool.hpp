@@ -15,6 +15,7 @@
 #include <spool/ops/indexing.hpp>
 #include <spool/ops/loss.hpp>
 #include <spool/ops/math.hpp>
+#include <spool/ops/matmul.hpp>
 #include <spool/ops/nonzero.hpp>
 #include <spool/ops/norm.hpp>
 #include <spool/ops/pad.hpp>
