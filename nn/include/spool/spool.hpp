@@ -5,6 +5,10 @@
 #include <spool/core/from_memory.hpp>
 #include <spool/core/settings.hpp>
 #include <spool/core/tensor.hpp>
+#include <spool/nn/containers.hpp>
+#include <spool/nn/init.hpp>
+#include <spool/nn/layers.hpp>
+#include <spool/nn/module.hpp>
 #include <spool/ops/activations.hpp>
 #include <spool/ops/arithmetic.hpp>
 #include <spool/ops/attention.hpp>

@@ -1,0 +1,89 @@
+// Modules that hold other modules.
+#pragma once
+#include <spool/nn/module.hpp>
+
+#include <functional>
+
+namespace spool::nn {
+
+/// A function as a layer. Tensors that it captures are not parameters.
+class Lambda : public StatelessLayer<Lambda> {
+ public:
+  explicit Lambda(std::function<Tensor(const Tensor&)> function);
+  Tensor forward(const Tensor& x) const;
+
+ private:
+  std::function<Tensor(const Tensor&)> function_;
+};
+
+/// A copy of a module of any type, or a function of one tensor.
+class AnyModule {
+ public:
+  AnyModule(const Module& module);
+  template <class Function>
+  requires(!std::is_base_of_v<Module, Function> && std::is_invocable_r_v<Tensor, Function&, const Tensor&>)
+      AnyModule(Function function)
+      : AnyModule(Lambda(std::move(function))) {}
+  AnyModule(const AnyModule& other);
+  AnyModule& operator=(const AnyModule& other);
+  ~AnyModule();
+
+  Module& operator*() const { return *module_; }
+  Module* operator->() const { return module_.get(); }
+  operator Module&() const { return *module_; }
+
+ private:
+  std::unique_ptr<Module> module_;
+};
+
+/// What Sequential and ModuleList share. A layer's name is its position, unless one is given.
+class ModuleSequence {
+ public:
+  void push_back(const AnyModule& layer);
+  void push_back(const std::string& name, const AnyModule& layer);
+  /// Puts another layer at `index`, under the same name.
+  void replace(int64_t index, const AnyModule& layer);
+
+  int64_t size() const { return static_cast<int64_t>(layers_.size()); }
+  /// Checked; a negative index counts from the end. `model[0].as<nn::Linear>()` gives the layer's own type.
+  Module& operator[](int64_t index) const;
+  /// For loops such as `for (nn::Module& layer : model)`.
+  const AnyModule* begin() const { return layers_.data(); }
+  const AnyModule* end() const { return layers_.data() + layers_.size(); }
+
+ protected:
+  ModuleSequence() = default;
+  explicit ModuleSequence(std::initializer_list<AnyModule> layers);
+  void show(Members& members);
+
+ private:
+  size_t position(int64_t index) const;
+
+  std::vector<AnyModule> layers_;
+  std::vector<std::string> names_;
+};
+
+/// Feeds each layer with the result of the one before.
+class Sequential : public Layer<Sequential>, public ModuleSequence {
+ public:
+  Sequential() = default;
+  template <class... Layers>
+  requires(std::is_convertible_v<const Layers&, AnyModule>&&...) explicit Sequential(const Layers&... layers)
+      : ModuleSequence(std::initializer_list<AnyModule>{AnyModule(layers)...}) {}
+
+  Tensor forward(const Tensor& x) const;
+  void members(Members& members) override { show(members); }
+};
+
+/// Layers for another module's forward() to call as it likes.
+class ModuleList : public Layer<ModuleList>, public ModuleSequence {
+ public:
+  ModuleList() = default;
+  template <class... Layers>
+  requires(std::is_convertible_v<const Layers&, AnyModule>&&...) explicit ModuleList(const Layers&... layers)
+      : ModuleSequence(std::initializer_list<AnyModule>{AnyModule(layers)...}) {}
+
+  void members(Members& members) override { show(members); }
+};
+
+}  // namespace spool::nn

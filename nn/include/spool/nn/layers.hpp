@@ -1,0 +1,51 @@
+// The basic layers.
+#pragma once
+#include <spool/nn/module.hpp>
+
+namespace spool::nn {
+
+struct LinearOptions {
+  bool bias = true;
+};
+
+/// x times the transposed weight, plus the bias.
+class Linear : public Layer<Linear> {
+ public:
+  Linear(int64_t in_features, int64_t out_features, LinearOptions options = {});
+  Tensor forward(const Tensor& x) const;
+  void members(Members& members) override;
+  std::string settings() const override;
+
+  Tensor weight;  ///< [out_features, in_features]
+  Tensor bias;    ///< [out_features], or undefined.
+};
+
+/// While training, zeroes each element with probability `p` and scales the others up to make up for it.
+class Dropout : public StatelessLayer<Dropout> {
+ public:
+  explicit Dropout(double p = 0.5);
+  Tensor forward(const Tensor& x) const;
+  std::string settings() const override;
+
+ private:
+  double p_;
+};
+
+/// By default keeps only the batch dim apart.
+class Flatten : public StatelessLayer<Flatten> {
+ public:
+  explicit Flatten(int64_t start_dim = 1, int64_t end_dim = -1) : start_dim_(start_dim), end_dim_(end_dim) {}
+  Tensor forward(const Tensor& x) const;
+  std::string settings() const override;
+
+ private:
+  int64_t start_dim_;
+  int64_t end_dim_;
+};
+
+class Identity : public StatelessLayer<Identity> {
+ public:
+  Tensor forward(const Tensor& x) const { return x; }
+};
+
+}  // namespace spool::nn

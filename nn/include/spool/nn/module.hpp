@@ -1,0 +1,183 @@
+// What all layers and models share. See docs/training.md.
+//
+//   struct Net : nn::Layer<Net> {
+//     nn::Linear hidden{2, 16};
+//     Tensor gain = ones({16}).requires_grad_();
+//     Tensor forward(const Tensor& x) const { return gain * relu(hidden(x)); }
+//     void members(nn::Members& m) override { m.child("hidden", hidden); m.parameter("gain", gain); }
+//   };
+#pragma once
+#include <spool/core/tensor.hpp>
+
+#include <map>
+#include <memory>
+#include <string_view>
+#include <typeinfo>
+
+namespace spool {
+
+/// Tensors by name, as files hold them.
+using StateDict = std::map<std::string, Tensor>;
+
+}  // namespace spool
+
+namespace spool::nn {
+
+class Module;
+
+/// Is shown a module's members, under their names in PyTorch's keys. An undefined tensor is left out.
+class Members {
+ public:
+  /// A tensor that is trained.
+  virtual void parameter(std::string_view name, Tensor& tensor) = 0;
+  /// A tensor that is saved but not trained, such as a running mean.
+  virtual void buffer(std::string_view name, Tensor& tensor) = 0;
+  virtual void child(std::string_view name, Module& module) = 0;
+
+ protected:
+  ~Members() = default;
+};
+
+struct NamedTensor {
+  std::string name;
+  Tensor tensor;
+};
+
+struct NamedModule {
+  std::string name;
+  Module* module;  ///< Points into the module that was asked.
+};
+
+struct LoadOptions {
+  bool strict = true;  ///< False lets missing and extra keys pass. A wrong shape never does.
+};
+
+/// Any layer or model; to write one, derive from Layer. As with Tensor, copies share their weights and their
+/// training flag, and `const` protects neither. clone() gives a copy that shares nothing.
+class Module {
+ public:
+  virtual ~Module();
+
+  /// Names every parameter, buffer and child. What it leaves out is not trained, saved or cloned.
+  virtual void members(Members& members) = 0;
+  /// For printing, such as "784, 256".
+  virtual std::string settings() const;
+  /// "Linear"
+  std::string type_name() const;
+
+  /// Refused by a module whose forward() does not map one tensor to one.
+  Tensor operator()(const Tensor& x) const { return call(x); }
+
+  /// Children's included, in the order of members(). One that is shared is listed once.
+  std::vector<Tensor> parameters() const;
+  std::vector<NamedTensor> named_parameters() const;
+  std::vector<Tensor> buffers() const;
+  std::vector<NamedTensor> named_buffers() const;
+  std::vector<NamedModule> named_children() const;
+  /// This module, named "", then all below it, each before its own children.
+  std::vector<NamedModule> named_modules() const;
+
+  /// Parameters and buffers under all their names. The tensors share memory with the module's.
+  StateDict state_dict() const;
+  /// Copies the values in, so optimizers and compiled steps stay valid. A mismatch lists every missing, extra
+  /// and misshapen key, and changes nothing.
+  void load_state_dict(const StateDict& state, LoadOptions options = {}) const;
+
+  bool is_training() const;
+  void train(bool on = true) const;
+  void eval() const { train(false); }
+  void zero_grad() const;
+  /// False freezes all parameters.
+  void requires_grad_(bool on = true) const;
+  /// Converts floating parameters and buffers in place: handles to them stay valid.
+  Module& to(DType dtype);
+  Module& to(Device device);
+
+  template <class Type>
+  bool is() const {
+    return dynamic_cast<const Type*>(this) != nullptr;
+  }
+  /// Refuses a module of another type.
+  template <class Type>
+  Type& as() {
+    if (!is<Type>()) refuse_cast(typeid(Type));
+    return static_cast<Type&>(*this);
+  }
+  template <class Type>
+  const Type& as() const {
+    return const_cast<Module*>(this)->as<Type>();
+  }
+
+ protected:
+  Module();
+  Module(const Module& other) noexcept;
+  Module& operator=(const Module& other) noexcept;
+
+ private:
+  template <class>
+  friend class Layer;
+  friend class AnyModule;
+
+  virtual Tensor call(const Tensor& x) const = 0;
+  virtual Module* new_copy() const = 0;
+  /// Replaces every tensor and training flag by a copy of its own.
+  void unshare();
+  void require_exact_type(const std::type_info& type) const;
+  [[noreturn]] void refuse_cast(const std::type_info& type) const;
+  [[noreturn]] void refuse_call() const;
+
+  std::shared_ptr<bool> training_;
+};
+
+/// The base of a module `Self`, which gives members() and a forward() with any arguments and result.
+template <class Self>
+class Layer : public Module {
+ public:
+  template <class... Arguments>
+  decltype(auto) operator()(Arguments&&... arguments) const {
+    return self().forward(std::forward<Arguments>(arguments)...);
+  }
+  template <class... Arguments>
+  decltype(auto) operator()(Arguments&&... arguments) {
+    return self().forward(std::forward<Arguments>(arguments)...);
+  }
+
+  /// A deep copy, without gradients. Weights that are shared within the module are shared within the copy.
+  Self clone() const {
+    require_exact_type(typeid(Self));
+    Self copy(self());
+    copy.Module::unshare();
+    return copy;
+  }
+  Self& to(DType dtype) { return static_cast<Self&>(Module::to(dtype)); }
+  Self& to(Device device) { return static_cast<Self&>(Module::to(device)); }
+
+ private:
+  Self& self() { return static_cast<Self&>(*this); }
+  const Self& self() const { return static_cast<const Self&>(*this); }
+
+  Tensor call(const Tensor& x) const final {
+    if constexpr (requires(Self & module) { Tensor(module.forward(x)); }) {
+      return const_cast<Self&>(self()).forward(x);
+    } else {
+      refuse_call();
+    }
+  }
+  Module* new_copy() const final {
+    require_exact_type(typeid(Self));
+    return new Self(self());
+  }
+};
+
+/// The base of a module without parameters, buffers or children, such as an activation.
+template <class Self>
+class StatelessLayer : public Layer<Self> {
+ public:
+  void members(Members& /*members*/) final {}
+};
+
+/// The tree of layers with their settings, one on each line.
+std::string to_string(const Module& module);
+std::ostream& operator<<(std::ostream& out, const Module& module);
+
+}  // namespace spool::nn
