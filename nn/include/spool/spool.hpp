@@ -29,4 +29,5 @@
 #include <spool/ops/reduce.hpp>
 #include <spool/ops/softmax.hpp>
 #include <spool/ops/sort.hpp>
+#include <spool/ops/sparse.hpp>
 #include <spool/ops/views.hpp>

@@ -1,0 +1,34 @@
+// Sparse tensors: CSR matrices, and the gradients that hold only some slices of a weight. See docs/sparse.md.
+#pragma once
+#include <spool/core/tensor.hpp>
+
+namespace spool {
+
+/// A matrix from its CSR arrays, which are checked and copied. Columns ascend within a row.
+Tensor sparse_csr(const Tensor& row_ptr, const Tensor& cols, const Tensor& values, const Shape& shape);
+/// A CSR matrix from coordinates in any order. Duplicates are summed.
+Tensor sparse_coo(const Tensor& rows, const Tensor& cols, const Tensor& values, const Shape& shape);
+/// The elements of `x` at the stored places of `mask`, with its layout.
+Tensor sparse_mask(const Tensor& x, const Tensor& mask);
+
+/// `x` as CSR if it is a matrix of which at most `max_density` is not zero, and otherwise dense.
+Tensor compact(const Tensor& x, double max_density = 0.2);
+
+/// The i64 indices are copies. The values share the tensor's memory, and carry its gradient.
+struct CsrArrays {
+  Tensor row_ptr;
+  Tensor cols;
+  Tensor values;
+};
+bool is_csr(const Tensor& x);
+CsrArrays csr_arrays(const Tensor& x);
+
+/// What a sparse gradient of a dense weight holds: `values[i]` is sub-tensor `indices[i]` along `dim`.
+struct SparseSlices {
+  int64_t dim = 0;
+  Tensor indices;  ///< Ascending.
+  Tensor values;
+};
+SparseSlices sparse_slices(const Tensor& x);
+
+}  // namespace spool
