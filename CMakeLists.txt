@@ -35,7 +35,7 @@ list(TRANSFORM SPOOL_VECTOR_TARGETS PREPEND HWY_ OUTPUT_VARIABLE vector_targets)
 list(JOIN vector_targets "|" vector_targets)
 target_compile_features(spool PUBLIC cxx_std_20)
 # Contraction is off so that a result does not depend on what the compiler inlined; kernels call MulAdd.
-target_compile_options(spool PRIVATE -Wconversion -O2 -ffp-contract=off -fno-math-errno -ffunction-sections)
+target_compile_options(spool PRIVATE -Wconversion -O2 -ffp-contract=off -fno-math-errno -fopenmp-simd -ffunction-sections)
 target_compile_definitions(spool PRIVATE HWY_BROKEN_EMU128=0
                                          "HWY_DISABLED_TARGETS=~(${vector_targets}|HWY_EMU128|HWY_SCALAR)")
 set_target_properties(spool PROPERTIES POSITION_INDEPENDENT_CODE ON)

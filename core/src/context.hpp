@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "core/src/op.hpp"
+#include "core/src/storage.hpp"
 
 namespace spool::detail {
 
@@ -11,8 +12,8 @@ class Recorder {
  public:
   virtual ~Recorder() = default;
   virtual void record(const Op& op, const Attrs& attrs, Inputs inputs, Inputs results) = 0;
-  /// A placeholder storage was made for this tensor.
-  virtual void made(const Tensor& tensor) = 0;
+  /// A storage without values, for a result.
+  virtual Ref<Storage> placeholder(int64_t bytes, Device device) = 0;
   /// What follows depends on this tensor's storage and on whether it needs a gradient.
   virtual void uses(const Tensor& tensor) = 0;
   virtual void reads_length(const Tensor& tensor) = 0;
@@ -23,6 +24,7 @@ class Recorder {
   /// An optimizer is about to update `parameter` from its gradient.
   virtual void hands_grad_to_optimizer(const Tensor& parameter) = 0;
 
+  uint32_t serial = 0;          ///< Never 0, and new for each recording.
   uint64_t first_sequence = 0;  ///< Nodes before this one were made outside the step.
 };
 
@@ -31,12 +33,15 @@ class Observer {
  public:
   virtual ~Observer() = default;
   virtual void ran(const Op& op, Inputs inputs, Inputs results) = 0;
+  /// The op's backward rule gave these gradients.
+  virtual void differentiated(const Op& op, Inputs input_grads) = 0;
 };
 
 struct Context {
   Recorder* recorder = nullptr;
   Observer* observer = nullptr;
   const Op* differentiating = nullptr;  ///< The op whose backward rule is running.
+  bool composing = false;               ///< Within a composed op.
   Device device = Device::cpu;          ///< Where an op without inputs puts its result.
   bool grad_enabled = true;
 };

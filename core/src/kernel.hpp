@@ -36,7 +36,7 @@ struct Buffers {
 
 class Kernel {
  public:
-  static constexpr size_t capacity = 640;
+  static constexpr size_t capacity = 896;
 
   Kernel() {}  // NOLINT: leaves the block unset, since eager code makes one per op
 

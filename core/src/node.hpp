@@ -56,6 +56,9 @@ struct Node : Counted, Pooled {
 /// Makes `results` the outcome of a new node, and saves what the op declares.
 void record_node(const Op& op, const Attrs& attrs, Inputs inputs, std::span<const Tensor> results);
 
+/// Refuses a view whose values have changed through a write that its history does not show.
+void require_current_history(const char* who, const TensorImpl& tensor);
+
 /// What a backward rule works with.
 class Backward {
  public:

@@ -19,7 +19,7 @@ class Backward;
 
 /// Limits of an op with a kernel. A composed op has none.
 inline constexpr size_t max_inputs = 12;
-inline constexpr size_t max_results = 4;
+inline constexpr size_t max_results = 6;
 
 using TensorList = PoolVector<Tensor>;
 
@@ -135,7 +135,8 @@ struct Op {
   /// Results without a gradient although they are floating, such as statistics saved for the rule.
   uint32_t auxiliary_results = 0;
 
-  /// The first `updates` results are the first inputs, changed in place. Such an op has no backward rule.
+  /// The first `updates` results are the first inputs, changed in place; `check` declares them like any
+  /// other. Such an op has no backward rule.
   uint32_t updates = 0;
   /// The kernel takes any strides. Otherwise apply() hands it contiguous copies.
   bool strided = false;
@@ -144,6 +145,8 @@ struct Op {
   /// A composed op takes sparse inputs, and its rule takes sparse gradients. Otherwise apply() refuses the
   /// first and the tape makes the second dense.
   bool sparse = false;
+  /// The rule takes sparse gradients although the op's inputs are dense.
+  bool takes_sparse_grad = false;
   /// The kernel may return a Fault. It then has written to none of its inputs.
   bool can_fail = false;
   /// The kernel acts outside its results, so a plan never drops, merges or reorders it with another such.

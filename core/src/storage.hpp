@@ -51,13 +51,14 @@ struct Storage : Counted, Pooled {
 
   static Ref<Storage> allocate(int64_t bytes, Device device);
   static Ref<Storage> borrow(const void* memory, int64_t bytes, bool read_only);
-  static Ref<Storage> placeholder(int64_t bytes, Device device);
   static void destroy(Storage* storage) noexcept;
 
   std::byte* data = nullptr;
   int64_t bytes = 0;
   uint64_t version = 0;          ///< Counts writes, so that a saved tensor that was overwritten is noticed.
   uint64_t history_version = 0;  ///< Counts the writes that entered the history, which older views missed.
+  uint32_t recording = 0;        ///< The recording that made a placeholder,
+  uint32_t buffer = 0;           ///< and its buffer there.
   Device device = Device::cpu;
   Kind kind = Kind::owned;
   bool read_only = false;

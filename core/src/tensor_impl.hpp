@@ -1,7 +1,5 @@
 // What a Tensor points to. Ops ask for sizes through Tensor's own members, which a recording can see.
 #pragma once
-#include <array>
-
 #include "core/src/operand.hpp"
 #include "core/src/storage.hpp"
 
@@ -45,6 +43,7 @@ struct TensorImpl : Counted, Pooled {
   Ref<Node> node;  ///< The op that made it; null for a leaf.
   uint64_t history_version = 0;
   uint32_t result_index = 0;  ///< Which of the node's results this is.
+  uint32_t recording = 0;     ///< The recording during which this handle was made, if any.
   Layout layout = Layout::strided;
   bool requires_grad = false;
   bool is_view = false;
