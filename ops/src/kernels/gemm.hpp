@@ -20,12 +20,6 @@ struct GemmShape {
   int64_t c_row = 0;  ///< The stride of C's rows.
 };
 
-/// Takes finished values in place of C: `count` of them, which belong at C's element `offset` onwards.
-struct GemmSink {
-  void (*take)(const void* context, const float* values, int64_t offset, int64_t count) = nullptr;
-  const void* context = nullptr;
-};
-
 /// The operands of one run, and what is done to each sum before it is stored, in this order.
 struct GemmOperands {
   const float* a = nullptr;
@@ -49,11 +43,18 @@ struct Gemm {
     form(*this, operands, scratch, part, parts);
   }
 
-  GemmShape shape;
   int64_t scratch_bytes = 0;  ///< A multiple of 64.
   int64_t nanoseconds = 0;    ///< A rough estimate, for workers_for().
 
+  // The plan, which only the kernel reads.
   void (*form)(const Gemm&, const GemmOperands&, void* scratch, int64_t part, int64_t parts) = nullptr;
+  GemmShape shape;    ///< Of the transposed product, if it swaps the operands.
+  int64_t depth = 0;  ///< Of a block of B.
+  int64_t width = 0;
+  bool swaps_operands = false;
+  bool turns_result = false;  ///< The sums are C's transpose.
+  bool packs_a = false;
+  bool packs_b = false;
 };
 
 }  // namespace spool::kernels
