@@ -1,0 +1,5 @@
+// Files, in the library spool::io. See docs/files.md.
+#pragma once
+#include <spool/io/csv.hpp>
+#include <spool/io/libsvm.hpp>
+#include <spool/io/tensor_files.hpp>

@@ -1,0 +1,86 @@
+// Reading and writing whole files. Every error starts with the file's path.
+#pragma once
+#include <cstdint>
+#include <new>
+#include <string>
+#include <string_view>
+
+#include "core/src/fail.hpp"
+
+struct gzFile_s;
+
+namespace spool::detail {
+
+/// A regular file, whose size is known before anything is allocated for it.
+class InputFile {
+ public:
+  explicit InputFile(const std::string& path);
+  ~InputFile();
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+
+  const std::string& path() const { return path_; }
+  int64_t size() const { return size_; }
+  void read(int64_t offset, void* out, int64_t bytes) const;
+  std::string read(int64_t offset, int64_t bytes) const;
+
+ private:
+  std::string path_;
+  int descriptor_;
+  int64_t size_ = 0;
+};
+
+/// A file or a pipe, gzipped or not, read from start to end.
+class InputStream {
+ public:
+  explicit InputStream(const std::string& path);
+  ~InputStream();
+  InputStream(const InputStream&) = delete;
+  InputStream& operator=(const InputStream&) = delete;
+
+  /// The next `limit` bytes, or all that are left. Memory grows only with what arrives.
+  std::string read(int64_t limit = INT64_MAX);
+  /// No more bytes than this can come out of the file.
+  int64_t size_bound() const;
+  bool is_gzipped() const;
+
+ private:
+  std::string path_;
+  gzFile_s* file_;
+  int64_t stored_bytes_ = -1;  ///< Unknown for a pipe.
+};
+
+/// Writes beside `path`, and takes its place in commit(). Without that call nothing changes.
+class AtomicFile {
+ public:
+  explicit AtomicFile(const std::string& path);
+  ~AtomicFile();
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+
+  void write(std::string_view bytes);
+  void commit();
+
+ private:
+  std::string path_;
+  std::string destination_;  ///< The path with its links followed.
+  std::string temporary_;    ///< Empty when writing straight to a device or a pipe.
+  int descriptor_ = -1;
+};
+
+void write_file(const std::string& path, std::string_view bytes);
+
+/// Text from a file, fit for a message: in quotes, cut short, with control characters escaped.
+std::string excerpt(std::string_view text);
+
+/// Calls `load`, and names the file if memory runs out.
+template <class Load>
+auto within_memory(const std::string& path, const Load& load) {
+  try {
+    return load();
+  } catch (const std::bad_alloc&) {
+    fail(path, "there is not enough memory to read the file");
+  }
+}
+
+}  // namespace spool::detail
