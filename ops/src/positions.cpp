@@ -13,9 +13,8 @@ namespace {
 
 /// Checks what take_along_dim and scatter_add both ask, and gives `dim` counted from the start.
 int64_t check_along(const char* who, const Tensor& x, const Tensor& index, int64_t dim) {
-  require_defined(who, x);
-  require_defined(who, index);
-  if (x.is_sparse()) fail(who, "has no sparse kernel; call to_dense() first");
+  require_dense(who, x);
+  require_dense(who, index);
   if (x.dim() != index.dim()) fail(who, "ranks differ: {} and an index of {}", x.shape(), index.shape());
   dim = wrap_dim(who, dim, x.dim());
   check_indices(who, index, x.dim() == 0 ? 1 : x.size(dim));

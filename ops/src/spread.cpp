@@ -153,11 +153,6 @@ Tensor write_in_place(const Tensor& x, Writes writes) {
   return x;
 }
 
-void require_dense(const char* who, const Tensor& tensor) {
-  require_defined(who, tensor);
-  if (tensor.is_sparse()) fail(who, "has no sparse kernel; call to_dense() first");
-}
-
 /// Checks all but the shapes, which the op does.
 Writes checked_writes(const Tensor& x, const Tensor& collection, const Tensor& to, SpreadAttrs attrs) {
   require_dense(attrs.who, x);

@@ -6,6 +6,7 @@
 #include <spool/core/settings.hpp>
 #include <spool/core/tensor.hpp>
 #include <spool/nn/containers.hpp>
+#include <spool/nn/embedding.hpp>
 #include <spool/nn/init.hpp>
 #include <spool/nn/layers.hpp>
 #include <spool/nn/module.hpp>

@@ -21,7 +21,7 @@ struct EmbeddingBagOptions {
   Tensor per_sample_weights = {};           ///< One factor per id, for BagMode::sum.
   bool include_last_offset = false;         ///< The last offset ends the last bag instead of starting one.
   std::optional<int64_t> padding_idx = {};  ///< An id that is left out of every bag.
-  bool sparse_grad = false;                 ///< The table's gradient holds only the rows that were used.
+  bool sparse_grad = false;                 ///< As for embedding(); not with BagMode::max.
 };
 
 /// The sum, mean or maximum of each bag's rows, of shape [bags, width]; an empty bag gives zeros. Bag `i`
