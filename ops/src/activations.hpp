@@ -17,18 +17,31 @@ extern const Op leaky_relu_backward_op;
 /// (x), {low, high}: `x < low ? low : x > high ? high : x`, for relu6 too. Its rule calls the next op on its
 /// result.
 extern const Op hardtanh_op;
-/// (x, dout), {low, high}: `x <= low || x >= high ? 0 : dout`.
+/// (x, dout), {low, high}: `low < x && x < high ? dout : 0`.
 extern const Op hardtanh_backward_op;
 
 /// (x, slopes), broadcast: `x > 0 ? x : slopes * x`.
 extern const Op prelu_op;
+/// (x, slopes, dout): `x > 0 ? dout : slopes * dout`.
+extern const Op prelu_backward_op;
+/// (x, a, b): `x > 0 ? 0 : a * b`.
+extern const Op prelu_slopes_backward_op;
 
-/// (x), and (x, dout) for the backward ops.
+// The smooth ones take (x), and their backward ops (x, dout) with the same parameters. A backward op gives
+// `dout * f'(x)` and has no rule: where higher derivatives are wanted, other ops compute that.
 extern const Op gelu_op;
 extern const Op gelu_backward_op;
 extern const Op gelu_tanh_op;
 extern const Op gelu_tanh_backward_op;
 extern const Op silu_op;
 extern const Op silu_backward_op;
+extern const Op hardswish_op;
+extern const Op hardswish_backward_op;
+/// {alpha}
+extern const Op elu_op;
+extern const Op elu_backward_op;
+/// {beta, threshold}. logsigmoid is softplus with {-1, inf}.
+extern const Op softplus_op;
+extern const Op softplus_backward_op;
 
 }  // namespace spool::detail

@@ -5,6 +5,7 @@
 #include <spool/core/from_memory.hpp>
 #include <spool/core/settings.hpp>
 #include <spool/core/tensor.hpp>
+#include <spool/nn/activations.hpp>
 #include <spool/nn/containers.hpp>
 #include <spool/nn/embedding.hpp>
 #include <spool/nn/init.hpp>

@@ -1,0 +1,114 @@
+// The activations as layers. <spool/ops/activations.hpp> gives their meanings.
+#pragma once
+#include <spool/nn/module.hpp>
+#include <spool/ops/activations.hpp>
+#include <spool/ops/math.hpp>
+
+namespace spool::nn {
+
+class ReLU : public StatelessLayer<ReLU> {
+ public:
+  Tensor forward(const Tensor& x) const { return relu(x); }
+};
+
+class Tanh : public StatelessLayer<Tanh> {
+ public:
+  Tensor forward(const Tensor& x) const { return tanh(x); }
+};
+
+class Sigmoid : public StatelessLayer<Sigmoid> {
+ public:
+  Tensor forward(const Tensor& x) const { return sigmoid(x); }
+};
+
+class SiLU : public StatelessLayer<SiLU> {
+ public:
+  Tensor forward(const Tensor& x) const { return silu(x); }
+};
+
+class Hardswish : public StatelessLayer<Hardswish> {
+ public:
+  Tensor forward(const Tensor& x) const { return hardswish(x); }
+};
+
+class LogSigmoid : public StatelessLayer<LogSigmoid> {
+ public:
+  Tensor forward(const Tensor& x) const { return logsigmoid(x); }
+};
+
+class LeakyReLU : public StatelessLayer<LeakyReLU> {
+ public:
+  explicit LeakyReLU(double negative_slope = 0.01) : negative_slope_(negative_slope) {}
+  Tensor forward(const Tensor& x) const { return leaky_relu(x, negative_slope_); }
+  std::string settings() const override;
+
+ private:
+  double negative_slope_;
+};
+
+class ReLU6 : public StatelessLayer<ReLU6> {
+ public:
+  explicit ReLU6(double low = 0, double high = 6) : low_(low), high_(high) {}
+  Tensor forward(const Tensor& x) const { return relu6(x, low_, high_); }
+  std::string settings() const override;
+
+ private:
+  double low_;
+  double high_;
+};
+
+class Hardtanh : public StatelessLayer<Hardtanh> {
+ public:
+  explicit Hardtanh(double min_val = -1, double max_val = 1) : min_val_(min_val), max_val_(max_val) {}
+  Tensor forward(const Tensor& x) const { return hardtanh(x, min_val_, max_val_); }
+  std::string settings() const override;
+
+ private:
+  double min_val_;
+  double max_val_;
+};
+
+class ELU : public StatelessLayer<ELU> {
+ public:
+  explicit ELU(double alpha = 1) : alpha_(alpha) {}
+  Tensor forward(const Tensor& x) const { return elu(x, alpha_); }
+  std::string settings() const override;
+
+ private:
+  double alpha_;
+};
+
+class Softplus : public StatelessLayer<Softplus> {
+ public:
+  explicit Softplus(double beta = 1, double threshold = 20) : beta_(beta), threshold_(threshold) {}
+  Tensor forward(const Tensor& x) const { return softplus(x, beta_, threshold_); }
+  std::string settings() const override;
+
+ private:
+  double beta_;
+  double threshold_;
+};
+
+class GELU : public StatelessLayer<GELU> {
+ public:
+  /// "none" or "tanh".
+  explicit GELU(std::string_view approximate = "none") : approximate_(approximate) {}
+  Tensor forward(const Tensor& x) const { return gelu(x, approximate_); }
+  std::string settings() const override { return approximate_ == "none" ? "" : approximate_; }
+
+ private:
+  std::string approximate_;
+};
+
+class PReLU : public Layer<PReLU> {
+ public:
+  /// One slope, or one for each channel, all starting at `init`.
+  explicit PReLU(int64_t num_parameters = 1, double init = 0.25);
+  Tensor forward(const Tensor& x) const { return prelu(x, weight); }
+  void members(Members& members) override;
+  std::string settings() const override;
+
+  Tensor weight;  ///< [num_parameters]
+};
+
+}  // namespace spool::nn

@@ -1,0 +1,85 @@
+// What the public elementwise functions share: type promotion, in-place checks, and finding their blocks.
+#pragma once
+#include "core/src/context.hpp"
+#include "core/src/dtypes.hpp"
+#include "ops/src/elementwise.hpp"
+#include "ops/src/kernels/blocks.hpp"
+
+namespace spool::detail {
+
+/// An Op::block that takes `Member` of a kernel table, in the dtype of the last input.
+template <auto Table, auto Member>
+BlockFn block_in(const Call& call) {
+  return (Table().*Member)[call.in(call.inputs.size() - 1).dtype];
+}
+
+template <auto Member>
+inline constexpr auto arithmetic_block = block_in<kernels::arithmetic_blocks, Member>;
+template <auto Member>
+inline constexpr auto plain_block = block_in<kernels::plain_blocks, Member>;
+template <auto Member>
+inline constexpr auto math_block = block_in<kernels::math_blocks, Member>;
+template <auto Member>
+inline constexpr auto activation_block = block_in<kernels::activation_blocks, Member>;
+
+/// The same from the vector code, or from the plain loops for a dtype that has none.
+template <auto Vector, auto Plain>
+BlockFn vector_or_plain(const Call& call) {
+  const BlockFn block = arithmetic_block<Vector>(call);
+  return block != nullptr ? block : plain_block<Plain>(call);
+}
+
+inline double parameter(const Backward& b, size_t i) { return b.attrs().as<Parameters>().values[i]; }
+
+/// The dtype of `x`, which must be defined.
+inline DType checked_dtype(const char* who, const Tensor& x) {
+  require_defined(who, x);
+  return x.dtype();
+}
+
+/// The same, and it must be floating.
+inline DType floating_dtype(const char* who, const Tensor& x) {
+  const DType dtype = checked_dtype(who, x);
+  require_floating(who, dtype);
+  return dtype;
+}
+
+/// The dtype of an op on both, which must be defined.
+inline DType common_dtype(const char* who, const Tensor& a, const Tensor& b) {
+  const DType dtype = checked_dtype(who, a);
+  return dtype == checked_dtype(who, b) ? dtype : result_dtype({a, b});
+}
+
+/// Integers and booleans become f32.
+inline DType floating(DType dtype) { return is_floating(dtype) ? dtype : DType::f32; }
+
+/// The op on operands converted to `dtype`.
+Tensor apply_as(DType dtype, const Op& op, const Tensor& x, const Attrs& attrs = {});
+Tensor apply_as(DType dtype, const Op& op, const Tensor& a, const Tensor& b);
+/// The same for an op that maps 0 to 0, and so takes a sparse `x` too.
+Tensor apply_keeping_zeros(DType dtype, const Op& op, const Tensor& x, const Attrs& attrs = {});
+
+/// `number` as a 0-d tensor on the device of `x`, in the dtype of an op on both.
+Tensor operand_for(const char* who, const Tensor& x, Number number);
+/// Whether an integer or boolean dtype has this value.
+bool holds(DType dtype, int64_t value);
+/// The nearest value of a floating dtype.
+double rounded_to(DType dtype, double value);
+
+/// Refuses a sparse tensor in the name of `who`, where the op behind has another name.
+void require_dense(const char* who, const Tensor& x);
+
+/// Writes the op's result into its first input. All inputs are defined and have one dtype.
+Tensor update(const char* who, const Op& op, Inputs inputs, const Attrs& attrs = {});
+
+/// Refuses a result of another shape, or of a higher kind of dtype.
+Tensor store_result(const char* who, const Tensor& target, const Tensor& result);
+
+/// `target.copy_(result_of(target))`, for results that need promotion or several ops.
+template <class Function>
+Tensor update_by(const char* who, const Tensor& target, Inputs sources, const Function& result_of) {
+  require_dense(who, target);
+  return store_result(who, target, result_of(check_writable(who, target, sources) ? target.clone() : target));
+}
+
+}  // namespace spool::detail
