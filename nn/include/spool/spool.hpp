@@ -33,3 +33,6 @@
 #include <spool/ops/sort.hpp>
 #include <spool/ops/sparse.hpp>
 #include <spool/ops/views.hpp>
+#include <spool/optim/clip.hpp>
+#include <spool/optim/optimizers.hpp>
+#include <spool/optim/schedules.hpp>

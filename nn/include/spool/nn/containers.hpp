@@ -26,6 +26,9 @@ class AnyModule {
       : AnyModule(Lambda(std::move(function))) {}
   AnyModule(const AnyModule& other);
   AnyModule& operator=(const AnyModule& other);
+  /// Keeps the module where it is, so references to a layer outlive push_back(). `other` can then only be
+  /// assigned to or destroyed.
+  AnyModule(AnyModule&& other) noexcept = default;
   ~AnyModule();
 
   Module& operator*() const { return *module_; }

@@ -121,7 +121,7 @@ class Module {
   virtual Tensor call(const Tensor& x) const = 0;
   virtual Module* new_copy() const = 0;
   /// Replaces every tensor and training flag by a copy of its own.
-  void unshare();
+  void unshare(const Module& original);
   void require_exact_type(const std::type_info& type) const;
   [[noreturn]] void refuse_cast(const std::type_info& type) const;
   [[noreturn]] void refuse_call() const;
@@ -146,7 +146,7 @@ class Layer : public Module {
   Self clone() const {
     require_exact_type(typeid(Self));
     Self copy(self());
-    copy.Module::unshare();
+    copy.Module::unshare(*this);
     return copy;
   }
   Self& to(DType dtype) { return static_cast<Self&>(Module::to(dtype)); }

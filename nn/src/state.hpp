@@ -1,0 +1,14 @@
+// What modules, optimizers and schedules do alike with the tensors that they keep.
+#pragma once
+#include <spool/nn/module.hpp>
+
+namespace spool::detail {
+
+/// Copies `source` into the tensors of `target`, key by key. First refuses, with every key at fault, wrong
+/// shapes and, if `strict`, missing and extra keys.
+void load_state(const std::string& who, const StateDict& target, const StateDict& source, bool strict = true);
+
+/// Gives a leaf, and its gradient, another dtype or device under the same handle. Not while recording.
+void convert_in_place(const Tensor& tensor, DType dtype, Device device);
+
+}  // namespace spool::detail

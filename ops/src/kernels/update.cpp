@@ -1,0 +1,124 @@
+#include "ops/src/kernels/update.hpp"
+
+#include <limits>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/src/kernels/update.cpp"
+#include <hwy/foreach_target.h>
+
+#include "ops/src/kernels/simd-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace spool::kernels::HWY_NAMESPACE {
+namespace {
+
+/// One vector's worth of elements at the same place in each array: a whole one, or the first `count` lanes.
+template <class T, bool whole>
+struct Place {
+  using D = hn::ScalableTag<T>;
+  using V = hn::Vec<D>;
+
+  HWY_INLINE V load(const T* array) const {
+    return whole ? hn::LoadU(D{}, array + at) : load_first(D{}, array + at, count);
+  }
+  HWY_INLINE void store(V v, T* array) const {
+    if constexpr (whole) {
+      hn::StoreU(v, D{}, array + at);
+    } else {
+      store_first(v, D{}, array + at, count);
+    }
+  }
+  /// array = keep * array + take * value. What would decay into a denormal, and slow each later step, is 0.
+  HWY_INLINE V blend_into(T* array, T keep, V take, V value) const {
+    const V sum = hn::MulAdd(take, value, hn::Mul(hn::Set(D{}, keep), load(array)));
+    const V normal =
+        hn::IfThenZeroElse(hn::Lt(hn::Abs(sum), hn::Set(D{}, std::numeric_limits<T>::min())), sum);
+    store(normal, array);
+    return normal;
+  }
+
+  int64_t at;
+  int64_t count;
+};
+
+/// Advances the state, and gives what the rate is to multiply.
+template <UpdateRule rule, class T, class At, class V>
+HWY_INLINE V direction(const UpdateStep<T>& s, const At& place, V g) {
+  const hn::ScalableTag<T> d;
+  if constexpr (rule == UpdateRule::sgd) {
+    return g;
+  } else if constexpr (rule == UpdateRule::sgd_momentum) {
+    const V velocity = place.blend_into(s.state[0], s.keep_first, hn::Set(d, s.take_first), g);
+    return s.nesterov ? hn::MulAdd(hn::Set(d, s.keep_first), velocity, g) : velocity;
+  } else {
+    T* const squares = s.state[rule == UpdateRule::adam ? 1 : 0];
+    V second = place.blend_into(squares, s.keep_second, hn::Mul(hn::Set(d, s.take_second), g), g);
+    if constexpr (rule == UpdateRule::adam) {
+      const V first = place.blend_into(s.state[0], s.keep_first, hn::Set(d, s.take_first), g);
+      return hn::Div(first, hn::MulAdd(hn::Sqrt(second), hn::Set(d, s.root_scale), hn::Set(d, s.eps)));
+    } else {
+      if (rule == UpdateRule::rmsprop && s.state[2] != nullptr) {
+        const V mean = place.blend_into(s.state[2], s.keep_second, hn::Set(d, s.take_second), g);
+        const V variance = hn::NegMulAdd(mean, mean, second);
+        second =
+            hn::IfThenZeroElse(hn::Lt(variance, hn::Zero(d)), variance);  // Rounding may take it below 0.
+      }
+      const V scaled = hn::Div(g, hn::Add(hn::Sqrt(second), hn::Set(d, s.eps)));
+      if (rule == UpdateRule::adagrad || s.state[1] == nullptr) return scaled;
+      return place.blend_into(s.state[1], s.keep_first, hn::Set(d, s.take_first), scaled);
+    }
+  }
+}
+
+template <UpdateRule rule, class T, class At, class V>
+HWY_INLINE void update_vector(const UpdateStep<T>& s, bool adjusts, const At& place, V g) {
+  const hn::ScalableTag<T> d;
+  V parameter = place.load(s.parameter);
+  if (adjusts) {
+    if (s.maximize) g = hn::Neg(g);
+    if (s.weight_decay != 0) g = hn::MulAdd(hn::Set(d, s.weight_decay), parameter, g);
+  }
+  if constexpr (rule == UpdateRule::adam) parameter = hn::Mul(parameter, hn::Set(d, s.shrink));
+  place.store(hn::NegMulAdd(hn::Set(d, s.rate), direction<rule>(s, place, g), parameter), s.parameter);
+}
+
+template <UpdateRule rule, class T>
+void update_tile(const UpdateStep<T>& step, const T* gradient, const UpdateTile& where) {
+  using D = hn::ScalableTag<T>;
+  // Copies, which the stores below cannot alias, so that they stay in registers.
+  const UpdateStep<T> s = step;
+  const UpdateTile tile = where;
+  const bool adjusts = s.maximize || s.weight_decay != 0;
+  for (int64_t row = 0; row < tile.rows; ++row) {
+    const int64_t start = tile.offset + row * tile.stride;
+    const T* g = gradient + row * tile.gradient_stride;
+    int64_t i = 0;
+    for (; i + lanes_of<D> <= tile.columns; i += lanes_of<D>) {
+      update_vector<rule>(s, adjusts, Place<T, true>{start + i, lanes_of<D>}, hn::LoadU(D{}, g + i));
+    }
+    if (const int64_t rest = tile.columns - i; rest > 0) {
+      update_vector<rule>(s, adjusts, Place<T, false>{start + i, rest}, load_first(D{}, g + i, rest));
+    }
+  }
+}
+
+}  // namespace
+
+const UpdateKernels* update_table() {
+  using enum UpdateRule;
+  static constexpr UpdateKernels table{{update_tile<sgd>, update_tile<sgd_momentum>, update_tile<adam>,
+                                        update_tile<adagrad>, update_tile<rmsprop>},
+                                       {update_tile<sgd>, update_tile<sgd_momentum>, update_tile<adam>,
+                                        update_tile<adagrad>, update_tile<rmsprop>}};
+  return &table;
+}
+
+}  // namespace spool::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace spool::kernels {
+HWY_EXPORT(update_table);
+const UpdateKernels& update_kernels() { return *HWY_DYNAMIC_DISPATCH(update_table)(); }
+}  // namespace spool::kernels
+#endif
