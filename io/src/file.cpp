@@ -11,6 +11,8 @@
 #include <cstdlib>
 #include <system_error>
 
+#include "core/src/tensor_impl.hpp"
+
 namespace spool::detail {
 namespace {
 
@@ -145,8 +147,15 @@ void write_file(const std::string& path, std::string_view bytes) {
   file.commit();
 }
 
-std::string excerpt(std::string_view text) {
-  constexpr size_t longest = 80;
+Tensor allocate_for(std::string_view who, const Shape& shape, DType dtype) {
+  try {
+    return allocate_host(shape, dtype);
+  } catch (const Error& error) {
+    fail(who, "{}", error.what());
+  }
+}
+
+std::string excerpt(std::string_view text, size_t longest) {
   std::string result = "\"";
   for (const char character : text) {
     const auto byte = static_cast<unsigned char>(character);

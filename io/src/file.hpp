@@ -71,7 +71,10 @@ class AtomicFile {
 void write_file(const std::string& path, std::string_view bytes);
 
 /// Text from a file, fit for a message: in quotes, cut short, with control characters escaped.
-std::string excerpt(std::string_view text);
+std::string excerpt(std::string_view text, size_t longest = 80);
+
+/// allocate_host(), naming the file if memory runs out.
+Tensor allocate_for(std::string_view who, const Shape& shape, DType dtype);
 
 /// Calls `load`, and names the file if memory runs out.
 template <class Load>

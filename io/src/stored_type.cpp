@@ -6,8 +6,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "core/src/fail.hpp"
 #include "core/src/tensor_impl.hpp"
+#include "io/src/file.hpp"
 
 namespace spool::detail {
 namespace {
@@ -127,13 +127,7 @@ void StoredArray::require_bytes(std::string_view who, int64_t held) const {
        held < bytes ? "is cut off" : "is too long", type->safetensors_name, shape, bytes, held);
 }
 
-Tensor StoredArray::allocate(std::string_view who) const {
-  try {
-    return allocate_host(shape, type->dtype);
-  } catch (const Error& error) {
-    fail(who, "{}", error.what());
-  }
-}
+Tensor StoredArray::allocate(std::string_view who) const { return allocate_for(who, shape, type->dtype); }
 
 void StoredArray::decode(std::string_view who, const Tensor& tensor, bool big_endian) const {
   std::byte* values = impl(tensor).data();

@@ -1,0 +1,202 @@
+#include "io/src/csv_encoding.hpp"
+
+#include <algorithm>
+#include <map>
+#include <unordered_set>
+
+#include "io/src/csv_survey.hpp"
+#include "io/src/file.hpp"
+#include "io/src/text.hpp"
+
+namespace spool::detail {
+namespace {
+
+constexpr size_t most_categories = 1000;
+/// Up to this many categories are kept even if few of them come twice.
+constexpr size_t few_categories = 32;
+
+enum class Role { unknown, numbers, text, chosen_text, left_out };
+
+std::vector<CsvRow> rows_with_target(CsvTable& table, std::optional<size_t> target) {
+  std::vector<CsvRow> rows(table.rows().begin(), table.rows().end());
+  if (!target) return rows;
+  int64_t first_line = 0;
+  const size_t dropped = std::erase_if(rows, [&](const CsvRow& row) {
+    CellCursor walk = table.cursor(row);
+    for (size_t i = 0; i < *target; ++i) walk.next();
+    const bool missing = table.is_missing(walk.next());
+    if (missing && first_line == 0) first_line = row.line;
+    return missing;
+  });
+  if (rows.empty()) fail(table.path, "the target {} is missing in every row", excerpt(table.names[*target]));
+  if (dropped > 0) {
+    table.notes.push_back(fmt::format("dropped {} without a target, the first on line {}",
+                                      counted(static_cast<int64_t>(dropped), "row"), first_line));
+  }
+  return rows;
+}
+
+/// The sorted values of each text column. Of one that the user did not choose, just enough to be too many.
+std::vector<std::vector<std::string>> find_categories(const CsvTable& table, std::span<const CsvRow> rows,
+                                                      const std::vector<Role>& roles) {
+  std::vector<std::vector<std::string>> categories(roles.size());
+  const auto is_text = [](Role role) { return role == Role::text || role == Role::chosen_text; };
+  std::vector<std::unordered_set<std::string_view>> seen(
+      static_cast<size_t>(roles.rend() - std::find_if(roles.rbegin(), roles.rend(), is_text)));
+  for (const CsvRow& row : rows) {
+    CellCursor walk = table.cursor(row);
+    for (size_t i = 0; i < seen.size(); ++i) {
+      const std::string_view cell = walk.next();
+      const bool open =
+          roles[i] == Role::chosen_text || (roles[i] == Role::text && seen[i].size() <= most_categories);
+      if (open && !table.is_missing(cell) && seen[i].insert(cell).second) categories[i].emplace_back(cell);
+    }
+  }
+  for (std::vector<std::string>& values : categories) std::sort(values.begin(), values.end());
+  return categories;
+}
+
+void note_lookalikes(CsvTable& table, const io::CsvColumn& column) {
+  std::map<std::string, const std::string*> by_folded;
+  for (const std::string& category : column.categories) {
+    const auto [entry, is_new] = by_folded.emplace(folded(category), &category);
+    if (is_new) continue;
+    table.notes.push_back(fmt::format("{} and {} in {} are two categories", excerpt(*entry->second),
+                                      excerpt(category), excerpt(column.name)));
+    return;
+  }
+}
+
+/// What the options and the header say about each column.
+std::vector<Role> given_roles(CsvTable& table, std::optional<size_t> target) {
+  std::vector<Role> roles(table.width(), Role::unknown);
+  for (const std::string& name : table.options.text) roles[table.require(name)] = Role::chosen_text;
+  if (table.first_is_unnamed && roles[0] == Role::unknown && target != 0) {
+    roles[0] = Role::left_out;
+    table.notes.emplace_back("left out column 1, which has no name and so seems to number the rows");
+  }
+  for (const std::string& name : table.options.ignore) {
+    if (table.require(name) == target) fail(table.path, "{} is both the target and ignored", excerpt(name));
+    roles[table.require(name)] = Role::left_out;
+  }
+  return roles;
+}
+
+/// Why a column of text, or one without values, is of no use as a feature. Empty if it is of use.
+std::string why_useless(Role role, size_t categories, const ColumnSurvey& column) {
+  if (categories == 0) return "it is empty";
+  const auto cells = static_cast<size_t>(column.texts + column.numbers);
+  if (role == Role::chosen_text || categories <= std::clamp(cells / 2, few_categories, most_categories))
+    return "";
+  return fmt::format("its {}{} different texts look like names or notes; the text option would keep it",
+                     categories > most_categories ? "over " : "", std::min(categories, most_categories));
+}
+
+/// Where a column of the encoding is in a table without a header, which may lack the target.
+std::optional<size_t> source_by_position(const CsvTable& table, const io::CsvEncoding& encoding,
+                                         int64_t position) {
+  const auto width = static_cast<int64_t>(table.width());
+  if (position < 0 || position >= encoding.file_columns) {
+    fail(table.path, "the encoding has position {} among {} columns", position, encoding.file_columns);
+  }
+  if (width == encoding.file_columns) return position;
+  if (!encoding.target || width != encoding.file_columns - 1) {
+    fail(table.path, "has {} and no header, but the encoding is for {}", counted(width, "column"),
+         encoding.file_columns);
+  }
+  if (position == encoding.target->position) return std::nullopt;
+  return position - (position > encoding.target->position ? 1 : 0);
+}
+
+}  // namespace
+
+CsvPlan learn_encoding(CsvTable& table) {
+  CsvPlan plan{.encoding = {.file_columns = static_cast<int64_t>(table.width())}};
+  if (!table.options.target.empty()) plan.target_source = table.require(table.options.target);
+  plan.rows = rows_with_target(table, plan.target_source);
+  std::vector<Role> roles = given_roles(table, plan.target_source);
+  std::vector<bool> unknown(roles.size());
+  for (size_t i = 0; i < roles.size(); ++i) unknown[i] = roles[i] == Role::unknown;
+  const std::vector<ColumnSurvey> surveys = survey(table, plan.rows, unknown);
+
+  std::vector<size_t> numeric;
+  for (size_t i = 0; i < roles.size(); ++i) {
+    if (!unknown[i]) continue;
+    // A column in which numbers are at least half is one of numbers, and text in it a mistake to report.
+    if (surveys[i].numbers > 0 && surveys[i].numbers >= surveys[i].texts) {
+      roles[i] = Role::numbers;
+      numeric.push_back(i);
+    } else {
+      roles[i] = i == plan.target_source ? Role::chosen_text : Role::text;
+    }
+  }
+  plan.decimal = choose_decimal(table, surveys, numeric);
+
+  std::vector<std::vector<std::string>> categories = find_categories(table, plan.rows, roles);
+  std::string one_hot;
+  for (size_t i = 0; i < roles.size(); ++i) {
+    if (roles[i] == Role::left_out) continue;
+    io::CsvColumn column{table.names[i], static_cast<int64_t>(i), std::move(categories[i])};
+    const std::string flaw =
+        roles[i] == Role::numbers ? "" : why_useless(roles[i], column.categories.size(), surveys[i]);
+    if (!flaw.empty()) {
+      table.notes.push_back(fmt::format("left out {}: {}", excerpt(column.name), flaw));
+      continue;
+    }
+    note_lookalikes(table, column);
+    if (i == plan.target_source) {
+      plan.encoding.target = std::move(column);
+      continue;
+    }
+    if (column.is_text()) {
+      one_hot += fmt::format("{}{} ({})", one_hot.empty() ? "" : ", ", excerpt(column.name),
+                             column.categories.size());
+    }
+    plan.encoding.columns.push_back(std::move(column));
+    plan.sources.push_back(i);
+  }
+  if (!one_hot.empty()) table.notes.push_back("text columns, with one feature for each value: " + one_hot);
+  return plan;
+}
+
+CsvPlan match_encoding(CsvTable& table, const io::CsvEncoding& encoding) {
+  CsvPlan plan{.encoding = encoding, .rows = {table.rows().begin(), table.rows().end()}};
+  std::vector<bool> taken(table.width());
+  std::vector<bool> is_numeric(table.width());
+  std::vector<size_t> numeric;
+  const auto locate = [&](const io::CsvColumn& column) {
+    const std::optional<size_t> source =
+        table.has_header ? table.find(column.name) : source_by_position(table, encoding, column.position);
+    if (!source) return source;
+    if (*source >= table.width() || taken[*source]) {
+      fail(table.path, "has no column of its own for the encoding's {}", excerpt(column.name));
+    }
+    taken[*source] = true;
+    is_numeric[*source] = !column.is_text();
+    if (!column.is_text()) numeric.push_back(*source);
+    return source;
+  };
+  std::vector<std::string> absent;
+  for (const io::CsvColumn& column : encoding.columns) {
+    const std::optional<size_t> source = locate(column);
+    source ? plan.sources.push_back(*source) : absent.push_back(column.name);
+  }
+  if (!absent.empty()) {
+    fail(table.path, "lacks {}, which the encoding needs; its columns are {}", list_of(absent),
+         list_of(table.names));
+  }
+  if (encoding.target) plan.target_source = locate(*encoding.target);
+  plan.decimal = choose_decimal(table, survey(table, plan.rows, is_numeric), numeric);
+  return plan;
+}
+
+}  // namespace spool::detail
+
+std::vector<std::string> spool::io::CsvEncoding::feature_names() const {
+  std::vector<std::string> names;
+  for (const CsvColumn& column : columns) {
+    if (!column.is_text()) names.push_back(column.name);
+    for (const std::string& category : column.categories) names.push_back(column.name + "=" + category);
+  }
+  return names;
+}

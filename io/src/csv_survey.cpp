@@ -1,0 +1,111 @@
+#include "io/src/csv_survey.hpp"
+
+#include "io/src/csv_number.hpp"
+#include "io/src/file.hpp"
+#include "io/src/text.hpp"
+
+namespace spool::detail {
+namespace {
+
+void add_cell(ColumnSurvey& column, std::string_view cell, int64_t line) {
+  const CellNumber number = read_number(cell);
+  if (!number.is_number()) {
+    ++column.texts;
+    column.text.see(cell, line);
+    return;
+  }
+  if (column.numbers++ == 0) column.unit = number.unit;
+  column.number.see(cell, line);
+  if (number.unit != column.unit) column.other_unit.see(cell, line);
+  if (std::isnan(number.with_comma)) {
+    column.needs_point.see(cell, line);
+  } else if (std::isnan(number.with_point)) {
+    column.needs_comma.see(cell, line);
+  } else if (number.with_point != number.with_comma) {
+    (cell.find(',') == std::string_view::npos ? column.either_point : column.either_comma).see(cell, line);
+  }
+}
+
+void require_numbers(const CsvTable& table, const ColumnSurvey& column, size_t position) {
+  if (column.text) {
+    table.refuse(
+        column.text.line, position,
+        fmt::format("{} is not a number, but {}; correct it, list it in the missing option{}",
+                    excerpt(column.text.cell),
+                    table.options.encoding ? "the encoding has numbers in this column"
+                                           : "the column has " + counted(column.numbers, "number"),
+                    table.options.encoding ? "" : ", or name the column in the text or ignore option"));
+  }
+  if (column.other_unit) {
+    table.refuse(
+        column.other_unit.line, position,
+        fmt::format("{} has another unit than {} on line {}; write them alike",
+                    excerpt(column.other_unit.cell), excerpt(column.number.cell), column.number.line));
+  }
+}
+
+struct Evidence : Witness {
+  size_t column = 0;
+};
+
+}  // namespace
+
+std::vector<ColumnSurvey> survey(const CsvTable& table, std::span<const CsvRow> rows,
+                                 const std::vector<bool>& wanted) {
+  std::vector<ColumnSurvey> columns(table.width());
+  for (const CsvRow& row : rows) {
+    CellCursor walk = table.cursor(row);
+    for (size_t i = 0; i < columns.size(); ++i) {
+      const std::string_view cell = walk.next();
+      if (wanted[i] && !table.is_missing(cell)) add_cell(columns[i], cell, row.line);
+    }
+  }
+  return columns;
+}
+
+char choose_decimal(CsvTable& table, const std::vector<ColumnSurvey>& surveys,
+                    const std::vector<size_t>& columns) {
+  for (const size_t column : columns) require_numbers(table, surveys[column], column);
+  const auto earliest = [&](Witness ColumnSurvey::*trait) {
+    Evidence first;
+    for (const size_t column : columns) {
+      const Witness& witness = surveys[column].*trait;
+      if (witness && (!first || witness.line < first.line)) first = {witness, column};
+    }
+    return first;
+  };
+  const Evidence point = earliest(&ColumnSurvey::needs_point);
+  const Evidence comma = earliest(&ColumnSurvey::needs_comma);
+  if (const std::optional<char> given = table.options.decimal) {
+    if (const Evidence& bad = *given == ',' ? point : comma) {
+      table.refuse(bad.line, bad.column,
+                   fmt::format("{} is not a number with the decimal mark '{}'", excerpt(bad.cell), *given));
+    }
+    return *given;
+  }
+  if (point && comma) {
+    const auto& [early, late] = point.line <= comma.line ? std::pair(point, comma) : std::pair(comma, point);
+    table.refuse(
+        late.line, late.column,
+        fmt::format("{} has another decimal mark than {} on line {}, column {}; write them alike, or "
+                    "name the column in the text option",
+                    excerpt(late.cell), excerpt(early.cell), early.line, early.column + 1));
+  }
+  if (point || comma) return point ? '.' : ',';
+
+  // Only numbers such as 1.234 and 1,234 are left. The mark that goes with the delimiter is believed.
+  const char usual = table.delimiter == ';' ? ',' : '.';
+  const Evidence with_point = earliest(&ColumnSurvey::either_point);
+  const Evidence with_comma = earliest(&ColumnSurvey::either_comma);
+  if (const Evidence& doubt = usual == ',' ? with_point : with_comma) {
+    table.refuse(
+        doubt.line, doubt.column,
+        fmt::format("{} may be a fraction or a number of thousands; set the decimal option to '.' or ','",
+                    excerpt(doubt.cell)));
+  }
+  if (with_comma)
+    table.notes.push_back(fmt::format("took the comma in {} as the decimal mark", excerpt(with_comma.cell)));
+  return usual;
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,206 @@
+#include "io/src/json.hpp"
+
+#include <nlohmann/json.hpp>
+#include <spool/io/csv.hpp>
+
+#include "io/src/file.hpp"
+
+namespace spool::detail {
+namespace {
+
+using Json = nlohmann::json;
+
+/// The parser's message without its code, and without the input that it quotes at any length.
+std::string reason_of(const Json::exception& error) {
+  const std::string message = error.what();
+  return excerpt(message.substr(message.find("] ") + 2), 200);
+}
+
+/// Reads a header as it streams by: a tree of the whole would take many times the memory of a crafted file,
+/// and would hide a repeated key.
+class HeaderReader final : public Json::json_sax_t {
+ public:
+  HeaderReader(const std::string& path, SafetensorsHeader& header) : path_(path), header_(header) {}
+
+  bool start_object(size_t /*size*/) override { return open(true); }
+  bool start_array(size_t /*size*/) override { return open(false); }
+  bool end_array() override { return --depth_ > 0; }
+  bool end_object() override {
+    if (--depth_ == 1 && !in_metadata() && (seen_ != all_fields || entry().offsets.size() != 2)) refuse();
+    return true;
+  }
+
+  bool key(std::string& key) override {
+    if (depth_ == 1) name_ = key;
+    if (depth_ != 2) return true;
+    key_ = key;
+    field_ = key == "dtype" ? dtype : key == "shape" ? shape : key == "data_offsets" ? offsets : other;
+    if (in_metadata() ? header_.metadata.contains(key) : (seen_ & field_) != 0) {
+      fail(path_, "its header repeats the key {} in {}", excerpt(key), excerpt(name_));
+    }
+    seen_ |= field_;
+    return true;
+  }
+
+  bool string(std::string& value) override {
+    if (depth_ == 2 && in_metadata()) {
+      header_.metadata[key_] = std::move(value);
+    } else if (depth_ == 2 && field_ == dtype) {
+      entry().dtype = std::move(value);
+    } else {
+      return skip();
+    }
+    return true;
+  }
+
+  bool number_unsigned(uint64_t value) override {
+    if (depth_ != 3 || field_ == other) return skip();
+    std::vector<uint64_t>& list = field_ == shape ? entry().shape : entry().offsets;
+    if (list.size() == longest_list) refuse();
+    list.push_back(value);
+    return true;
+  }
+
+  bool null() override { return (depth_ == 1 && in_metadata()) || skip(); }
+  bool boolean(bool /*value*/) override { return skip(); }
+  bool number_integer(int64_t /*value*/) override { return skip(); }
+  bool number_float(double /*value*/, const std::string& /*text*/) override { return skip(); }
+  bool binary(Json::binary_t& /*value*/) override { return skip(); }
+  bool parse_error(size_t /*position*/, const std::string& /*token*/, const Json::exception& error) override {
+    fail(path_, "its header is not JSON: {}", reason_of(error));
+  }
+
+ private:
+  enum Field : unsigned { other = 0, dtype = 1, shape = 2, offsets = 4, all_fields = 7 };
+  static constexpr size_t longest_list = 64;
+  static constexpr int deepest = 64;
+
+  bool in_metadata() const { return name_ == "__metadata__"; }
+  HeaderEntry& entry() { return header_.entries.back(); }
+
+  bool open(bool is_object) {
+    if (depth_ < 2 && !is_object) refuse();
+    if (depth_ == 1 && !in_metadata()) {
+      header_.entries.push_back({.name = name_});
+      seen_ = 0;
+    }
+    const bool is_known_list = depth_ == 2 && !is_object && !in_metadata() && field_ >= shape;
+    if (depth_ >= 2 && !is_known_list) skip();
+    if (++depth_ > deepest) refuse();
+    return true;
+  }
+
+  /// A tensor may have further fields, as the format's own reader allows.
+  bool skip() const {
+    if (depth_ < 2 || in_metadata() || field_ != other) refuse();
+    return true;
+  }
+
+  [[noreturn]] void refuse() const {
+    if (depth_ == 0) fail(path_, "its header is not a JSON object");
+    if (in_metadata()) fail(path_, "its __metadata__ does not map text to text");
+    fail(path_, "tensor {} needs a dtype, a shape of whole numbers from 0, and two data_offsets",
+         excerpt(name_));
+  }
+
+  const std::string& path_;
+  SafetensorsHeader& header_;
+  std::string name_;
+  std::string key_;
+  Field field_ = other;
+  unsigned seen_ = 0;
+  int depth_ = 0;
+};
+
+std::string json_text(std::string_view who, const std::string& text) {
+  try {
+    return Json(text).dump();
+  } catch (const Json::exception&) {
+    fail(who, "{} is not UTF-8 text", excerpt(text));
+  }
+}
+
+/// The JSON of each item, with commas between.
+template <class Range, class Write>
+std::string joined(const Range& items, const Write& write) {
+  std::string json;
+  for (const auto& item : items) json += (json.empty() ? "" : ",") + write(item);
+  return json;
+}
+
+constexpr int encoding_version = 1;
+
+std::string column_to_json(const io::CsvColumn& column) {
+  const auto text = [](const std::string& value) { return json_text("CsvEncoding::to_json", value); };
+  const std::string rule = column.is_text() ? R"("categories":[)" + joined(column.categories, text) + "]"
+                                            : R"("mean":)" + Json(column.mean).dump();
+  return fmt::format(R"({{"name":{},"position":{},{}}})", text(column.name), column.position, rule);
+}
+
+int64_t integer_at(const Json& json, const char* key) {
+  if (!json.at(key).is_number_integer()) fail("CsvEncoding::from_json", "{} is not a whole number", key);
+  return json.at(key).get<int64_t>();
+}
+
+io::CsvColumn column_from_json(const Json& json) {
+  io::CsvColumn column{.name = json.at("name").get<std::string>(), .position = integer_at(json, "position")};
+  if (json.contains("categories")) {
+    json.at("categories").get_to(column.categories);
+  } else {
+    json.at("mean").get_to(column.mean);
+  }
+  return column;
+}
+
+}  // namespace
+
+SafetensorsHeader parse_safetensors_header(const std::string& path, std::string_view json) {
+  SafetensorsHeader header;
+  HeaderReader reader(path, header);
+  Json::sax_parse(json.data(), json.data() + json.size(), &reader);
+  return header;
+}
+
+std::string to_json(const std::string& path, const SafetensorsHeader& header) {
+  const auto number = [](uint64_t value) { return std::to_string(value); };
+  std::string json = joined(header.entries, [&](const HeaderEntry& entry) {
+    return fmt::format(R"({}:{{"dtype":"{}","shape":[{}],"data_offsets":[{}]}})", json_text(path, entry.name),
+                       entry.dtype, joined(entry.shape, number), joined(entry.offsets, number));
+  });
+  if (header.metadata.empty()) return "{" + json + "}";
+  const std::string metadata = joined(header.metadata, [&](const auto& pair) {
+    return json_text(path, pair.first) + ":" + json_text(path, pair.second);
+  });
+  return fmt::format(R"({{"__metadata__":{{{}}}{}{}}})", metadata, json.empty() ? "" : ",", json);
+}
+
+}  // namespace spool::detail
+
+namespace spool::io {
+
+std::string CsvEncoding::to_json() const {
+  return fmt::format(R"({{"version":{},"file_columns":{},"target":{},"columns":[{}]}})",
+                     detail::encoding_version, file_columns,
+                     target ? detail::column_to_json(*target) : "null",
+                     detail::joined(columns, detail::column_to_json));
+}
+
+CsvEncoding CsvEncoding::from_json(const std::string& json) {
+  const char* const who = "CsvEncoding::from_json";
+  try {
+    const auto root = detail::Json::parse(json.data(), json.data() + json.size());
+    if (const int64_t version = detail::integer_at(root, "version"); version != detail::encoding_version) {
+      detail::fail(who, "the encoding has version {}, but this Spool reads only version {}", version,
+                   detail::encoding_version);
+    }
+    CsvEncoding encoding{.file_columns = detail::integer_at(root, "file_columns")};
+    if (!root.at("target").is_null()) encoding.target = detail::column_from_json(root.at("target"));
+    for (const auto& column : root.at("columns"))
+      encoding.columns.push_back(detail::column_from_json(column));
+    return encoding;
+  } catch (const detail::Json::exception& error) {
+    detail::fail(who, "not an encoding: {}", detail::reason_of(error));
+  }
+}
+
+}  // namespace spool::io
