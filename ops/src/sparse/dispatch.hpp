@@ -56,6 +56,11 @@ Tensor to_dense(const Tensor& x);
 void add_into(const Tensor& dense, const Tensor& x);
 void scale_in_place(const Tensor& x, const Tensor& factor);
 
+/// Row `i` is the sum of `weights[e]` (or 1, if undefined) times slice `cols[e]` of `table` along `dim`, for
+/// `e` in [row_ptr[i], row_ptr[i + 1]). Indices are i64, already checked. The table's gradient is sliced.
+Tensor weighted_sums(const Tensor& table, int64_t dim, const Tensor& row_ptr, const Tensor& cols,
+                     const Tensor& weights);
+
 /// The sliced gradient of a table whose rows were read at `ids` (i32 or i64, any shape, already checked).
 /// `row_grads` has one row per id. Repeated ids are summed in their order; `padding_idx` is left out.
 Tensor rows_gradient(const Shape& table_shape, const Tensor& ids, const Tensor& row_grads,
