@@ -164,12 +164,7 @@ void choose_sum(const Call& call, Kernel& kernel) {
       const int64_t count = call.out().numel;
       kernel.set([=](const Buffers& b) { std::fill_n(b.out<T>(), count, value); });
     } else {
-      const T divisor = Mean ? static_cast<T>(extent_of(call).size) : 1;
-      if constexpr (std::is_same_v<T, float>) {
-        set_fold(call, kernel, kernels::fold_kernels().sum_f32, divisor);
-      } else {
-        set_fold(call, kernel, kernels::fold_kernels().sum_f64, divisor);
-      }
+      set_fold(call, kernel, kernels::sum_kernel(T{}), Mean ? static_cast<T>(extent_of(call).size) : 1);
     }
   });
 }

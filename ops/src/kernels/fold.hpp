@@ -37,5 +37,7 @@ struct FoldKernels {
   FoldFn<float> min_f32;
 };
 const FoldKernels& fold_kernels();
+inline FoldFn<float> sum_kernel(float) { return fold_kernels().sum_f32; }
+inline FoldFn<double> sum_kernel(double) { return fold_kernels().sum_f64; }
 
 }  // namespace spool::kernels
