@@ -44,4 +44,9 @@ extern const Op elu_backward_op;
 extern const Op softplus_op;
 extern const Op softplus_backward_op;
 
+/// Refuses bounds of relu6 or hardtanh that are NaN or out of order.
+inline void check_bounds(const char* who, double low, double high) {
+  if (!(low <= high)) fail(who, "the bounds are not in order: {} to {}", low, high);
+}
+
 }  // namespace spool::detail

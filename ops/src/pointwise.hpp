@@ -7,20 +7,21 @@
 
 namespace spool::detail {
 
-/// An Op::block that takes `Member` of a kernel table, in the dtype of the last input.
-template <auto Table, auto Member>
-BlockFn block_in(const Call& call) {
-  return (Table().*Member)[call.in(call.inputs.size() - 1).dtype];
-}
+inline DType last_dtype(const Call& call) { return call.inputs.back()->dtype; }
 
+/// Each is an Op::block that takes `Member` of a kernel table, in the dtype of the last input.
 template <auto Member>
-inline constexpr auto arithmetic_block = block_in<kernels::arithmetic_blocks, Member>;
+BlockFn arithmetic_block(const Call& call) {
+  return (kernels::arithmetic_blocks().*Member)[last_dtype(call)];
+}
 template <auto Member>
-inline constexpr auto plain_block = block_in<kernels::plain_blocks, Member>;
+BlockFn plain_block(const Call& call) {
+  return (kernels::plain_blocks().*Member)[last_dtype(call)];
+}
 template <auto Member>
-inline constexpr auto math_block = block_in<kernels::math_blocks, Member>;
-template <auto Member>
-inline constexpr auto activation_block = block_in<kernels::activation_blocks, Member>;
+BlockFn math_block(const Call& call) {
+  return (kernels::math_blocks(last_dtype(call)).*Member)[last_dtype(call)];
+}
 
 /// The same from the vector code, or from the plain loops for a dtype that has none.
 template <auto Vector, auto Plain>

@@ -12,7 +12,7 @@
 namespace spool::detail {
 namespace {
 
-using Table = kernels::ActivationBlocks;
+using Table = kernels::ArithmeticBlocks;
 
 void relu_rule(Backward& b) { b.set(0, relu_backward(b.result(), b.grad())); }
 
@@ -65,10 +65,6 @@ Tensor channel_slopes(const char* who, const Tensor& x, const Tensor& slopes) {
   return (shape == slopes.shape() ? slopes : reshape(slopes, shape)).to(x.dtype());
 }
 
-void check_bounds(const char* who, double low, double high) {
-  if (!(low <= high)) fail(who, "the bounds are not in order: {} to {}", low, high);
-}
-
 /// The rule looks for the bounds in the result, so they must be values of its dtype.
 Parameters bounds_in(DType dtype, double low, double high) {
   return {rounded_to(dtype, low), rounded_to(dtype, high)};
@@ -98,40 +94,40 @@ Tensor bounded_in_place(const char* who, const Tensor& x, double low, double hig
 }  // namespace
 
 constexpr Op relu_op = elementwise_op({.name = "relu",
-                                       .block = activation_block<&Table::relu>,
+                                       .block = arithmetic_block<&Table::relu>,
                                        .backward = relu_rule,
                                        .saves_results = bits(0)});
 constexpr Op relu_backward_op = elementwise_op({.name = "relu_backward",
-                                                .block = activation_block<&Table::relu_backward>,
+                                                .block = arithmetic_block<&Table::relu_backward>,
                                                 .backward = gating_rule<relu_backward_op>,
                                                 .saves_inputs = bits(0)});
 constexpr Op leaky_relu_op = elementwise_op({.name = "leaky_relu",
-                                             .block = activation_block<&Table::leaky_relu>,
+                                             .block = arithmetic_block<&Table::leaky_relu>,
                                              .backward = leaky_relu_rule,
                                              .saves_inputs = bits(0)});
 constexpr Op leaky_relu_backward_op = elementwise_op({.name = "leaky_relu_backward",
-                                                      .block = activation_block<&Table::leaky_relu_backward>,
+                                                      .block = arithmetic_block<&Table::leaky_relu_backward>,
                                                       .backward = gating_rule<leaky_relu_backward_op>,
                                                       .saves_inputs = bits(0)});
 constexpr Op hardtanh_op = elementwise_op({.name = "hardtanh",
-                                           .block = arithmetic_block<&kernels::ArithmeticBlocks::clamp>,
+                                           .block = arithmetic_block<&Table::clamp>,
                                            .backward = hardtanh_rule,
                                            .saves_results = bits(0)});
 constexpr Op hardtanh_backward_op = elementwise_op({.name = "hardtanh_backward",
-                                                    .block = activation_block<&Table::hardtanh_backward>,
+                                                    .block = arithmetic_block<&Table::hardtanh_backward>,
                                                     .backward = gating_rule<hardtanh_backward_op>,
                                                     .saves_inputs = bits(0)});
 constexpr Op prelu_op = elementwise_op({.name = "prelu",
-                                        .block = activation_block<&Table::prelu>,
+                                        .block = arithmetic_block<&Table::prelu>,
                                         .backward = prelu_rule,
                                         .saves_inputs = bits(0, 1)});
 constexpr Op prelu_backward_op = elementwise_op({.name = "prelu_backward",
-                                                 .block = activation_block<&Table::prelu_backward>,
+                                                 .block = arithmetic_block<&Table::prelu_backward>,
                                                  .backward = prelu_backward_rule,
                                                  .saves_inputs = bits(0, 1, 2)});
 constexpr Op prelu_slopes_backward_op =
     elementwise_op({.name = "prelu_slopes_backward",
-                    .block = activation_block<&Table::prelu_slopes_backward>,
+                    .block = arithmetic_block<&Table::prelu_slopes_backward>,
                     .backward = prelu_slopes_backward_rule,
                     .saves_inputs = bits(0, 1, 2)});
 

@@ -1,4 +1,4 @@
-// Vector code for arithmetic, comparisons and choices.
+// Vector code for arithmetic, comparisons, choices and the ReLU family.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/src/kernels/arithmetic.cpp"
 #include <hwy/foreach_target.h>
@@ -9,7 +9,7 @@ HWY_BEFORE_NAMESPACE();
 namespace spool::kernels::HWY_NAMESPACE {
 namespace {
 
-using Floats = hn::ScalableTag<float>;
+using Floats = ElementTag<float>;
 using Words = hn::RebindToSigned<Floats>;
 using WordBytes = hn::Rebind<uint8_t, Floats>;
 
@@ -94,6 +94,21 @@ const ArithmeticBlocks& arithmetic_table() {
       .eq = comparison([](auto a, auto b) HWY_ATTR { return a == b; }),
       .ne = comparison([](auto a, auto b) HWY_ATTR { return hn::Not(a == b); }),
       .where = {.f32 = where_f32},
+      .relu = floats<1>([](auto d, auto x) HWY_ATTR { return at_least(x, hn::Zero(d)); }),
+      .relu_backward = floats<2>([](auto d, auto x, auto dout)
+                                     HWY_ATTR { return hn::IfThenElseZero(x > hn::Zero(d), dout); }),
+      .leaky_relu =
+          floats<1, 0>([](auto d, auto x, auto slope) HWY_ATTR { return if_positive(d, x, x, slope * x); }),
+      .leaky_relu_backward = floats<2, 0>([](auto d, auto x, auto dout, auto slope)
+                                              HWY_ATTR { return if_positive(d, x, dout, slope * dout); }),
+      .hardtanh_backward = floats<2, 0, 1>([](auto, auto x, auto dout, auto low, auto high) HWY_ATTR {
+        return hn::IfThenElseZero(hn::And(x > low, x < high), dout);
+      }),
+      .prelu = floats<2>([](auto d, auto x, auto slope) HWY_ATTR { return if_positive(d, x, x, slope * x); }),
+      .prelu_backward = floats<3>([](auto d, auto x, auto slope, auto dout)
+                                      HWY_ATTR { return if_positive(d, x, dout, slope * dout); }),
+      .prelu_slopes_backward = floats<3>([](auto d, auto x, auto a, auto b)
+                                             HWY_ATTR { return hn::IfThenZeroElse(x > hn::Zero(d), a * b); }),
   };
   return table;
 }

@@ -35,6 +35,8 @@ struct ArithmeticBlocks {
   Blocks add, sub, mul, div, affine, div_number, reciprocal, lerp, maximum, minimum, clamp;
   Blocks abs, sign, floor, round;
   Blocks lt, le, eq, ne, where;
+  Blocks relu, relu_backward, leaky_relu, leaky_relu_backward, hardtanh_backward;
+  Blocks prelu, prelu_backward, prelu_slopes_backward;
 };
 const ArithmeticBlocks& arithmetic_blocks();
 
@@ -47,15 +49,10 @@ const PlainBlocks& plain_blocks();
 
 struct MathBlocks {
   Blocks exp, expm1, log, log1p, sqrt, rsqrt, tanh, tanh_backward, sigmoid, sigmoid_backward, sin, cos, erf;
-};
-const MathBlocks& math_blocks();
-
-struct ActivationBlocks {
-  Blocks relu, relu_backward, leaky_relu, leaky_relu_backward, hardtanh_backward;
-  Blocks prelu, prelu_backward, prelu_slopes_backward;
   Blocks gelu, gelu_backward, gelu_tanh, gelu_tanh_backward, silu, silu_backward, elu, elu_backward;
   Blocks softplus, softplus_backward, hardswish, hardswish_backward;
 };
-const ActivationBlocks& activation_blocks();
+/// A table that has the blocks for `dtype`.
+const MathBlocks& math_blocks(DType dtype);
 
 }  // namespace spool::kernels
