@@ -35,13 +35,17 @@ int64_t leading_stride(const Operand& operand, int64_t place) {
   return leading_size(operand, place) == 1 ? 0 : operand.strides[operand.rank() - 3 - place];
 }
 
+int64_t broadcast_size(const Operand& a, const Operand& b, int64_t place) {
+  return leading_size(leading_size(a, place) == 1 ? b : a, place);
+}
+
 /// The public functions have checked the operands, in their own names and with the shapes that they got.
 void check_product(const Call& call, ResultTypes& results) {
   const auto& attrs = call.attrs.as<ProductAttrs>();
   const Operand &a = call.in(0), &b = call.in(1);
   Shape shape;
   for (int64_t place = std::max(a.rank(), b.rank()) - 3; place >= 0; --place) {
-    shape.push_back(leading_size(a, place) == 1 ? leading_size(b, place) : leading_size(a, place));
+    shape.push_back(broadcast_size(a, b, place));
   }
   shape.push_back(Matrix(a, attrs.transposes_a).rows);
   shape.push_back(Matrix(b, attrs.transposes_b).columns);
@@ -149,13 +153,12 @@ constexpr Op product_op{.name = "matmul",
                         .strided = true};
 const OpRegistration product_registration{&product_op};
 
-ProductBatch::ProductBatch(const Call& call) {
-  const auto& attrs = call.attrs.as<ProductAttrs>();
-  const Matrix a(call.in(0), attrs.transposes_a), b(call.in(1), attrs.transposes_b);
+ProductBatch::ProductBatch(const ProductAttrs& attrs, const Operand& left, const Operand& right) {
+  const Matrix a(left, attrs.transposes_a), b(right, attrs.transposes_b);
   shape = {a.rows, b.columns, a.columns, a.strides, b.strides, b.columns};
-  for (int64_t place = 0; place + 2 < call.out().rank(); ++place) {
-    const int64_t size = leading_size(call.out(), place);
-    const Offsets stride{leading_stride(call.in(0), place), leading_stride(call.in(1), place)};
+  for (int64_t place = 0; place + 2 < std::max(left.rank(), right.rank()); ++place) {
+    const int64_t size = broadcast_size(left, right, place);
+    const Offsets stride{leading_stride(left, place), leading_stride(right, place)};
     if (size == 1) continue;
     if (rank == 0 && stride.b == 0 && (shape.m == 1 || stride.a == shape.m * shape.a.row)) {
       if (shape.m == 1) shape.a.row = stride.a;

@@ -18,7 +18,9 @@ extern const Op product_op;
 /// A call of product_op as `count` products of one shape, whose results follow each other in memory. Leading
 /// dims that only continue A's rows are folded into `shape.m`.
 struct ProductBatch {
-  explicit ProductBatch(const Call& call);
+  ProductBatch(const ProductAttrs& attrs, const Operand& left, const Operand& right);
+  explicit ProductBatch(const Call& call)
+      : ProductBatch(call.attrs.as<ProductAttrs>(), call.in(0), call.in(1)) {}
 
   struct Offsets {
     int64_t a = 0;

@@ -75,11 +75,33 @@ int64_t count_wrong(const GemmShape& shape, const std::vector<T>& before, const 
   int64_t wrong = 0;
   for (size_t at = 0; at < after.size(); ++at) {
     const int64_t i = static_cast<int64_t>(at) / shape.c_row, j = static_cast<int64_t>(at) % shape.c_row;
-    const bool right =
-        j < shape.n ? std::abs(after[at] - expected(i, j, at)) <= tolerance : after[at] == before[at];
+    const double wanted = j < shape.n ? expected(i, j, at) : before[at];
+    const bool right = std::abs(after[at] - wanted) <= (j < shape.n ? tolerance * (1 + std::abs(wanted)) : 0);
     wrong += right ? 0 : 1;
   }
   return wrong;
+}
+
+/// A sink that adds what it takes to C shows that each sum arrives once.
+void check_sink(const GemmShape& shape, const float* a, const float* b, const std::vector<float>& c,
+                int64_t parts) {
+  std::vector<float> totals = c;
+  const struct Target {
+    float* c;
+    int64_t c_row;
+  } target{totals.data(), shape.c_row};
+  const auto add = [](const void* context, const float* sums, int64_t stride, const GemmBlock& block) {
+    const Target& to = *static_cast<const Target*>(context);
+    for (int64_t i = 0; i < block.rows; ++i) {
+      for (int64_t j = 0; j < block.columns; ++j)
+        to.c[(block.row + i) * to.c_row + block.column + j] += sums[i * stride + j];
+    }
+  };
+  const GemmSink sink{add, &target, {totals.data()}};
+  run_parts(Gemm::for_sink(shape), GemmOperands{.a = a, .b = b, .sink = &sink}, std::vector<float>(), parts);
+  CHECK(count_wrong(shape, c, totals, 1e-7 * static_cast<double>(shape.k + 4),
+                    [&](int64_t i, int64_t j, size_t at) { return exact_sum(shape, a, b, i, j) + c[at]; }) ==
+        0);
 }
 
 void check_f32(const GemmShape& shape, Draws& draws) {
@@ -99,7 +121,7 @@ void check_f32(const GemmShape& shape, Draws& draws) {
                               .gate = draws.below(4) == 0 ? gate.data() : nullptr};
   const Gemm gemm(shape);
   const auto result = run_parts(gemm, operands, c, 1);
-  const double tolerance = 2e-7 * static_cast<double>(shape.k + 4);
+  const double tolerance = 1e-7 * static_cast<double>(shape.k + 4);
   CHECK(count_wrong(shape, c, result, tolerance, [&](int64_t i, int64_t j, size_t at) {
           double sum = exact_sum(shape, a.data(), b.data(), i, j) + (operands.accumulate ? c[at] : 0);
           if (operands.column_bias != nullptr) sum += operands.column_bias[j];
@@ -107,6 +129,7 @@ void check_f32(const GemmShape& shape, Draws& draws) {
           return (operands.relu && sum < 0) || (operands.gate != nullptr && gate[at] <= 0) ? 0 : sum;
         }) == 0);
   CHECK((run_parts(gemm, operands, c, 2 + draws.below(6)) == result));
+  if (Gemm::suits_sink(shape)) check_sink(shape, a.data(), b.data(), c, 1 + draws.below(3));
 }
 
 void check_f64(const GemmShape& shape, Draws& draws) {
@@ -118,7 +141,7 @@ void check_f64(const GemmShape& shape, Draws& draws) {
   const GemmOperandsF64 operands{a.data(), b.data(), nullptr, draws.below(2) == 0 ? bias.data() : nullptr};
   const GemmF64 gemm(shape);
   const auto result = run_parts(gemm, operands, c, 1);
-  CHECK(count_wrong(shape, c, result, 1e-12, [&](int64_t i, int64_t j, size_t /*at*/) {
+  CHECK(count_wrong(shape, c, result, 1e-13, [&](int64_t i, int64_t j, size_t /*at*/) {
           return exact_sum(shape, a.data(), b.data(), i, j) +
                  (operands.column_bias != nullptr ? operands.column_bias[j] : 0);
         }) == 0);

@@ -15,8 +15,6 @@ namespace {
 // Sizes in floats. They are fixed, and not read from the processor, so that the bits of a result are too.
 constexpr int64_t l1_block = 4096;
 constexpr int64_t l2_block = 65536;
-/// Rows that are packed, or finished from a buffer, together: whole tiles and whole vectors.
-constexpr int64_t strip_rows = 48;
 
 /// The piece of the result that one part computes. The longer side is cut, so that less is read twice.
 HWY_INLINE Block share_of(const GemmShape& shape, int64_t part, int64_t parts) {
@@ -36,10 +34,21 @@ HWY_INLINE int64_t next_tile_rows(int64_t left) {
 
 /// Copies a strip whose columns are adjacent in memory, as [depth, tile_rows] for each of its tiles.
 HWY_NOINLINE void pack_strip(const float* from, int64_t stride, int64_t rows, int64_t depth, float* to) {
-  for (int64_t i = 0; i < rows; i += next_tile_rows(rows - i), to += depth * tile_rows) {
+  int64_t i = 0;
+  if (rows == strip_rows) {
+    for (int64_t p = 0; p < depth; ++p) {
+      prefetch(from + std::min(p + lines_ahead, depth - 1) * stride, strip_rows);
+#pragma GCC unroll 12
+      for (i = 0; i < strip_rows; i += tile_rows) {
+        std::memcpy(to + i * depth + p * tile_rows, from + p * stride + i, tile_rows * sizeof(float));
+      }
+    }
+    return;
+  }
+  for (; i < rows; i += next_tile_rows(rows - i), to += depth * tile_rows) {
     if (rows - i >= tile_rows) {
       for (int64_t p = 0; p < depth; ++p)
-        std::memcpy(to + p * tile_rows, from + p * stride + i, tile_rows * 4);
+        std::memcpy(to + p * tile_rows, from + p * stride + i, tile_rows * sizeof(float));
     } else {
       for (int64_t row = 0; row < rows - i; ++row) {
         for (int64_t p = 0; p < depth; ++p) to[p * tile_rows + row] = from[p * stride + i + row];
@@ -51,11 +60,13 @@ HWY_NOINLINE void pack_strip(const float* from, int64_t stride, int64_t rows, in
 /// Covers a block of whole vectors with tiles.
 HWY_INLINE void multiply_block(Factors factors, bool packed_a, bool packed_b, const Destination& to,
                                const Block& block) {
+  const TilesFn full_tiles = full_tiles_for(factors);
   for (int64_t i = 0; i < block.rows;) {
     const int64_t rows = next_tile_rows(block.rows - i);
     const int64_t vectors = packed_b || rows > 2 ? tile_vectors : rows == 2 ? widest_tile(2) : widest_tile(1);
     const int64_t whole = block.columns & -(vectors * lanes);
-    if (whole > 0) outer_tiles_of(rows, vectors)(factors, to, block.row + i, block.column, 0, whole);
+    const TilesFn tiles = rows == tile_rows ? full_tiles : outer_tiles_of(rows, vectors);
+    if (whole > 0) tiles(factors, to, block.row + i, block.column, 0, whole);
     if (whole < block.columns) {
       const TilesFn narrower = outer_tiles_of(rows, (block.columns - whole) / lanes);
       narrower(factors, to, block.row + i, block.column, whole, block.columns);
@@ -97,6 +108,9 @@ HWY_INLINE void multiply_panels(const Gemm& gemm, const float* a, const float* b
   for (int64_t i = 0; i < block.rows; i += strip_rows) {
     const int64_t row = block.row + i, rows = std::min(strip_rows, block.rows - i);
     Factors factors{a + i * shape.a.row, shape.a, b, shape.b.row, 1, depth};
+    if (gemm.turns_result && depth >= 64) {
+      for (int64_t j = 0; j < block.columns; ++j) prefetch(to.c + (block.column + j) * to.c_row + row, rows);
+    }
     if (gemm.packs_a) {
       pack_strip(factors.a, shape.a.column, rows, depth, scratch + layout.strip);
       factors.a = scratch + layout.strip;
@@ -152,6 +166,64 @@ void run_small(const Gemm& gemm, const GemmOperands& operands, void* /*scratch*/
   const Factors factors{
       operands.a + share.row * shape.a.row, shape.a, operands.b + share.column, shape.b.row, 1, shape.k};
   multiply_block(factors, false, false, destination_of(operands, shape.c_row, true, true), share);
+}
+
+/// Columns that a sink gets at once.
+constexpr int64_t sink_width = 128;
+
+/// One row of tiles, with B in panels, from the factors to the sink.
+HWY_INLINE void feed_sink(const Gemm& gemm, const Factors& factors, const GemmSink& sink, const Block& block,
+                          float* sums) {
+  // Memory keeps up with one tile's worth of requests at a time. A shallow tile leaves nothing to hide
+  // behind.
+  const bool fetches = factors.depth >= 16 && gemm.shape.m * gemm.shape.n > l2_block / 4;
+  const TilesFn tiles =
+      block.rows == tile_rows ? full_tiles_for(factors) : outer_tiles_of(block.rows, tile_vectors);
+  const Destination buffer{.c = sums, .c_row = sink_width};
+  for (int64_t first = 0; first < block.columns; first += sink_width) {
+    const int64_t columns = std::min(sink_width, block.columns - first),
+                  end = first + round_up(columns, lanes);
+    const int64_t whole = end / panel_width * panel_width, step = fetches ? panel_width : whole - first;
+    for (int64_t j = first; j < whole; j += step) {
+      for (size_t array = 0; fetches && array < std::size(sink.reads) && sink.reads[array] != nullptr;
+           ++array) {
+        const float* line = sink.reads[array] + block.row * gemm.shape.c_row + block.column + j;
+        for (int64_t i = 0; i < block.rows; ++i) prefetch(line + i * gemm.shape.c_row, panel_width);
+      }
+      tiles(factors, buffer, 0, -first, j, j + step);
+    }
+    if (whole < end)
+      outer_tiles_of(block.rows, (end - whole) / lanes)(factors, buffer, 0, -first, whole, end);
+    sink.take(sink.context, sums, sink_width, {block.row, block.column + first, block.rows, columns});
+  }
+}
+
+/// The general form with one block of depth, for a sink.
+void run_into_sink(const Gemm& gemm, const GemmOperands& operands, void* scratch, int64_t part,
+                   int64_t parts) {
+  const GemmShape& shape = gemm.shape;
+  const Block share = share_of(shape, part, parts);
+  const ScratchLayout layout(gemm);
+  auto* panels = static_cast<float*>(scratch);
+  for (int64_t j = share.column, end = j + share.columns; j < end && share.rows > 0; j += gemm.width) {
+    const int64_t columns = std::min(gemm.width, end - j);
+    pack_panels<panel_width>(operands.b + j * shape.b.column, shape.b, shape.k, columns, panels);
+    for (int64_t strip = share.row; strip < share.row + share.rows; strip += strip_rows) {
+      const int64_t height = std::min(strip_rows, share.row + share.rows - strip);
+      const float* a = operands.a + strip * shape.a.row;
+      Factors factors{a, shape.a, panels, panel_width, shape.k, shape.k};
+      if (gemm.packs_a) {
+        pack_strip(a, shape.a.column, height, shape.k, panels + layout.strip);
+        a = panels + layout.strip;
+        factors.a_strides = {1, tile_rows};
+      }
+      for (int64_t i = 0, tile = 0, rows = 0; i < height; i += rows, ++tile) {
+        rows = next_tile_rows(height - i);
+        factors.a = a + (gemm.packs_a ? tile * tile_rows * shape.k : i * shape.a.row);
+        feed_sink(gemm, factors, *operands.sink, {strip + i, j, rows, columns}, panels + layout.sums);
+      }
+    }
+  }
 }
 
 /// For operands that are both adjacent along the depth, and too thin to pay for transposing one.
@@ -241,6 +313,17 @@ void plan_outer(Gemm& gemm) {
 
 }  // namespace
 
+void plan_for_sink(Gemm& gemm) {
+  const GemmShape& shape = gemm.shape;
+  gemm.form = run_into_sink;
+  gemm.packs_a = should_pack_a(shape);
+  gemm.packs_b = true;
+  gemm.depth = shape.k;
+  gemm.width = block_size(shape.n, l2_block / shape.k / panel_width * panel_width, panel_width);
+  gemm.scratch_bytes = (ScratchLayout(gemm).sums + tile_rows * sink_width) * 4;
+  gemm.nanoseconds = static_cast<int64_t>(outer_cycles(shape, false) / 3);
+}
+
 void plan_gemm(Gemm& gemm) {
   GemmShape& shape = gemm.shape;
   // The stride of a dim of size 1 means nothing, so it may as well be the convenient one.
@@ -271,6 +354,20 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spool::kernels {
 HWY_EXPORT(plan_gemm);
+HWY_EXPORT(plan_for_sink);
+
 Gemm::Gemm(const GemmShape& sizes) : shape(sizes) { HWY_DYNAMIC_DISPATCH(plan_gemm)(*this); }
+
+Gemm Gemm::for_sink(const GemmShape& sizes) {
+  Gemm gemm;
+  gemm.shape = sizes;
+  HWY_DYNAMIC_DISPATCH(plan_for_sink)(gemm);
+  return gemm;
+}
+
+bool Gemm::suits_sink(const GemmShape& sizes) {
+  return sizes.k > 0 && sizes.k <= 512 && sizes.b.column == 1 && !Gemm(sizes).swaps_operands;
+}
+
 }  // namespace spool::kernels
 #endif

@@ -20,6 +20,22 @@ struct GemmShape {
   int64_t c_row = 0;  ///< The stride of C's rows.
 };
 
+/// A rectangle of a matrix.
+struct GemmBlock {
+  int64_t row = 0;
+  int64_t column = 0;
+  int64_t rows = 0;
+  int64_t columns = 0;
+};
+
+/// Takes the sums in place of C, a small block at a time, while they are in L1.
+struct GemmSink {
+  void (*take)(const void* context, const float* sums, int64_t stride, const GemmBlock& block) = nullptr;
+  const void* context = nullptr;
+  /// Arrays laid out as C that `take` reads. They are fetched during the arithmetic; a null ends the list.
+  const float* reads[4] = {};
+};
+
 /// The operands of one run, and what is done to each sum before it is stored, in this order.
 struct GemmOperands {
   const float* a = nullptr;
@@ -29,13 +45,18 @@ struct GemmOperands {
   const float* column_bias = nullptr;  ///< [n], added to every row.
   const float* row_bias = nullptr;     ///< [m], added to every column.
   bool relu = false;
-  const float* gate = nullptr;  ///< Laid out as C. Where it is not above 0, the result is 0.
+  const float* gate = nullptr;     ///< Laid out as C. Where it is not above 0, the result is 0.
+  const GemmSink* sink = nullptr;  ///< For a plan made by for_sink(), which ignores all else but `a` and `b`.
 };
 
 /// Trivially copyable, so a kernel can capture it. Planning costs a few tens of nanoseconds.
 struct Gemm {
   Gemm() = default;
   explicit Gemm(const GemmShape& sizes);
+  /// A plan that stores no C, for a shape that suits_sink().
+  static Gemm for_sink(const GemmShape& sizes);
+  /// Whether that is no slower: the depth is one block, and the rows of C fill vectors.
+  static bool suits_sink(const GemmShape& sizes);
 
   /// `scratch` holds scratch_bytes, aligned to 64. The parts write disjoint pieces of C, so threads may run
   /// them at once, each with its own scratch. The bits of the result do not depend on `parts`.

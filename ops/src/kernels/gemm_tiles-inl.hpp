@@ -35,53 +35,35 @@ struct Factors {
 };
 
 template <int64_t rows, int64_t vectors>
-HWY_INLINE void finish_tile(Vector (&sums)[rows][vectors], const Destination& to, int64_t row,
-                            int64_t column) {
+HWY_INLINE void add_outer_product(Vector (&sums)[rows][vectors], const float* a, int64_t a_row,
+                                  const float* b) {
   const Floats d;
-  const int64_t c_row = to.c_row;
-  const int64_t corner = row * c_row + column;
-  float* c = to.c + corner;
-// Unrolled, so that the sums stay in registers.
-#define SPOOL_EACH_SUM                                       \
-  _Pragma("GCC unroll 8") for (int64_t i = 0; i < rows; ++i) \
-      _Pragma("GCC unroll 8") for (int64_t v = 0; v < vectors; ++v)
-  if (to.accumulate) {
-    SPOOL_EACH_SUM sums[i][v] = hn::Add(sums[i][v], hn::LoadU(d, c + i * c_row + v * lanes));
-  }
-  if (to.column_bias != nullptr) {
-    SPOOL_EACH_SUM sums[i][v] = hn::Add(sums[i][v], hn::LoadU(d, to.column_bias + column + v * lanes));
-  }
-  if (to.row_bias != nullptr) {
-    SPOOL_EACH_SUM sums[i][v] = hn::Add(sums[i][v], hn::Set(d, to.row_bias[row + i]));
-  }
-  if (to.relu) {
-    SPOOL_EACH_SUM sums[i][v] = rectify(sums[i][v]);
-  }
-  if (to.gate != nullptr) {
-    SPOOL_EACH_SUM sums[i][v] =
-        let_through(hn::LoadU(d, to.gate + corner + i * c_row + v * lanes), sums[i][v]);
-  }
-  SPOOL_EACH_SUM hn::StoreU(sums[i][v], d, c + i * c_row + v * lanes);
+  SPOOL_EACH_SUM sums[i][v] = hn::MulAdd(hn::Set(d, a[i * a_row]), hn::LoadU(d, b + v * lanes), sums[i][v]);
 }
 
 /// Sums of outer products, for the columns [begin, end) of the factors; `column` is where their first goes.
-template <int64_t rows, int64_t vectors>
+/// With B in panels and a known `a_step` between A's columns, the loop needs almost no integer work.
+template <int64_t rows, int64_t vectors, int64_t a_step = 0>
 void outer_tiles(const Factors& factors, const Destination& to, int64_t row, int64_t column, int64_t begin,
                  int64_t end) {
   const Floats d;
   for (int64_t j = begin; j < end; j += vectors * lanes) {
     Vector sums[rows][vectors];
     SPOOL_EACH_SUM sums[i][v] = hn::Zero(d);
-    const int64_t a_row = factors.a_strides.row, a_column = factors.a_strides.column, b_row = factors.b_row;
+    const int64_t a_row = a_step > 1 ? 1 : factors.a_strides.row;
+    const int64_t a_column = a_step > 0 ? a_step : factors.a_strides.column;
+    const int64_t b_row = a_step > 0 ? panel_width : factors.b_row;
     const float* a = factors.a;
     const float* b = factors.b + j * factors.b_column;
-    for (int64_t p = 0, at = 0, b_at = 0; p < factors.depth; ++p, at += a_column, b_at += b_row) {
-      SPOOL_EACH_SUM {
-        sums[i][v] =
-            hn::MulAdd(hn::Set(d, a[i * a_row + at]), hn::LoadU(d, b + b_at + v * lanes), sums[i][v]);
-      }
+    if constexpr (a_step > 0) {
+#pragma GCC unroll 4
+      for (int64_t p = 0; p < factors.depth; ++p)
+        add_outer_product(sums, a + p * a_column, a_row, b + p * b_row);
+    } else {
+      for (int64_t p = 0; p < factors.depth; ++p)
+        add_outer_product(sums, a + p * a_column, a_row, b + p * b_row);
     }
-    finish_tile(sums, to, row, column + j);
+    finish_tile(d, sums, to, row, column + j);
   }
 }
 
@@ -99,6 +81,17 @@ HWY_INLINE TilesFn look_up_tiles(int64_t wanted, std::integer_sequence<int64_t, 
 }
 HWY_INLINE TilesFn outer_tiles_of(int64_t rows, int64_t vectors) {
   return look_up_tiles((rows - 1) * 8 + vectors - 1, std::make_integer_sequence<int64_t, tile_rows * 8>());
+}
+
+/// The fastest function for tiles of full size on these factors.
+HWY_INLINE TilesFn full_tiles_for(const Factors& factors) {
+  if constexpr (!portable) {
+    const MatrixStrides a = factors.a_strides;
+    if (factors.b_row == panel_width && a.column == 1) return outer_tiles<tile_rows, tile_vectors, 1>;
+    if (factors.b_row == panel_width && a.column == tile_rows && a.row == 1)
+      return outer_tiles<tile_rows, tile_vectors, tile_rows>;
+  }
+  return outer_tiles<tile_rows, tile_vectors>;
 }
 
 /// A dot tile is four columns wide, and each of its sums is a vector along the depth.
@@ -128,11 +121,9 @@ HWY_INLINE hn::Vec<Quad> totals(const Vector (&sums)[4]) {
 /// Dot products of A's rows with B's columns [begin, end). Both are adjacent along the depth, which is a
 /// vector at least.
 template <int64_t rows>
-void dot_tiles(const Factors& factors, const Destination& destination, int64_t row, int64_t begin,
-               int64_t end) {
+void dot_tiles(const Factors& factors, const Destination& to, int64_t row, int64_t begin, int64_t end) {
   constexpr int64_t vectors = 4;
   const Floats d;
-  const Destination to = destination;
   const float* a = factors.a;
   const int64_t a_row = factors.a_strides.row, b_column = factors.b_column, depth = factors.depth;
   for (int64_t j = begin; j < end; j += vectors) {
@@ -160,11 +151,19 @@ void dot_tiles(const Factors& factors, const Destination& destination, int64_t r
                                 hn::IfThenZeroElse(counted, hn::LoadU(d, b[v] + p)), sums[i][v]);
       }
     }
+    hn::Vec<Quad> results[rows][1];
 #pragma GCC unroll 4
-    for (int64_t i = 0; i < rows; ++i) finish(Quad(), totals(sums[i]), to, row + i, j, end - j);
+    for (int64_t i = 0; i < rows; ++i) results[i][0] = totals(sums[i]);
+    if (end - j >= vectors) {
+      finish_tile(Quad(), results, to, row, j);
+    } else {
+      float held[rows * vectors + lanes] = {};
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < rows; ++i) hn::StoreU(results[i][0], Quad(), held + i * vectors);
+      finish_block(held, vectors, to, {row, j, rows, end - j});
+    }
   }
 }
-#undef SPOOL_EACH_SUM
 
 template <int64_t most = dot_rows>
 HWY_INLINE void dot_tiles_of(int64_t rows, const Factors& factors, const Destination& to, int64_t row,
