@@ -6,11 +6,14 @@
 #include <spool/core/settings.hpp>
 #include <spool/core/tensor.hpp>
 #include <spool/nn/activations.hpp>
+#include <spool/nn/batches.hpp>
 #include <spool/nn/containers.hpp>
 #include <spool/nn/embedding.hpp>
 #include <spool/nn/init.hpp>
 #include <spool/nn/layers.hpp>
 #include <spool/nn/module.hpp>
+#include <spool/nn/progress.hpp>
+#include <spool/nn/recurrent.hpp>
 #include <spool/ops/activations.hpp>
 #include <spool/ops/arithmetic.hpp>
 #include <spool/ops/attention.hpp>

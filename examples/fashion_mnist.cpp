@@ -1,0 +1,60 @@
+// Trains a 784-256-128-10 network on Fashion-MNIST.
+#include <spool/format.hpp>
+#include <spool/spool.hpp>
+
+#include "examples/support/fashion.hpp"
+#include "examples/support/flags.hpp"
+
+using namespace spool;
+
+namespace {
+
+struct Settings {
+  std::string data = example::fashion_folder;
+  int64_t epochs = 10;
+  bool eager = false;
+};
+
+double accuracy_on(const example::LabelledImages& data, const nn::Module& model) {
+  const NoGrad no_grad;
+  return mean(eq(argmax(model(data.images), 1), data.labels).to(DType::f64)).item<double>();
+}
+
+void train(const Settings& settings) {
+  const auto [train, test] = example::load_fashion(settings.data);
+  auto model = nn::Sequential(nn::Flatten(), nn::Linear(784, 256), nn::ReLU(), nn::Linear(256, 128),
+                              nn::ReLU(), nn::Linear(128, 10));
+  optim::Adam adam(model.parameters(), {.lr = 1e-3});
+  const auto eager_step = [&](const Tensor& x, const Tensor& y) {
+    adam.zero_grad();
+    Tensor loss = cross_entropy(model(x), y);
+    loss.backward();
+    adam.step();
+    return loss;
+  };
+  const auto compiled_step = compile(eager_step);
+
+  const int64_t images = train.labels.numel();
+  for (int64_t epoch = 1; epoch <= settings.epochs; ++epoch) {
+    ProgressBar bar(fmt::format("epoch {:2}/{}", epoch, settings.epochs), images, {.unit = "images"});
+    double total_loss = 0;
+    for (auto [x, y] : batches({train.images, train.labels}, {.size = 64, .shuffle = true})) {
+      const Tensor loss = settings.eager ? eager_step(x, y) : compiled_step(x, y);
+      total_loss += loss.item<double>() * static_cast<double>(y.numel());
+      bar.advance(y.numel());
+    }
+    bar.finish(fmt::format("loss {:.6f}", total_loss / static_cast<double>(images)));
+  }
+  fmt::print("test accuracy {:.4f}\n", accuracy_on(test, model));
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  Settings settings;
+  example::Flags flags("Trains a 784-256-128-10 network on Fashion-MNIST.");
+  flags.add("--data", settings.data, "The folder with the four IDX files, gzipped or not");
+  flags.add("--epochs", settings.epochs, "Passes over the training images");
+  flags.add("--eager", settings.eager, "Run each op as it is called, without compile()");
+  return flags.run(argc, argv, [&] { train(settings); });
+}

@@ -1,0 +1,92 @@
+// Recurrent layers, with PyTorch's gate order and parameter names.
+#pragma once
+#include <spool/nn/module.hpp>
+
+namespace spool::nn {
+
+/// Of one cell, or of one direction of one layer. The gates lie one after another along dim 0.
+struct RecurrentWeights {
+  Tensor weight_ih;  ///< [gates * hidden_size, input_size]
+  Tensor weight_hh;  ///< [gates * hidden_size, hidden_size]
+  Tensor bias_ih;    ///< [gates * hidden_size], or undefined.
+  Tensor bias_hh;
+};
+
+struct LSTMState {
+  Tensor h;
+  Tensor c;
+};
+
+struct CellOptions {
+  bool bias = true;
+};
+
+/// One step. `x` is [batch, input_size] and the state [batch, hidden_size], or both lack the batch. A state
+/// that is left out is zero.
+class LSTMCell : public Layer<LSTMCell>, public RecurrentWeights {
+ public:
+  LSTMCell(int64_t input_size, int64_t hidden_size, CellOptions options = {});
+  LSTMState forward(const Tensor& x, const LSTMState& state = {}) const;
+  LSTMState operator()(const Tensor& x, const LSTMState& state = {}) const { return forward(x, state); }
+  void members(Members& members) override;
+  std::string settings() const override;
+};
+
+/// Shapes are as for LSTMCell.
+class GRUCell : public Layer<GRUCell>, public RecurrentWeights {
+ public:
+  GRUCell(int64_t input_size, int64_t hidden_size, CellOptions options = {});
+  Tensor forward(const Tensor& x, const Tensor& h = {}) const;
+  void members(Members& members) override;
+  std::string settings() const override;
+};
+
+struct RecurrentOptions {
+  int64_t num_layers = 1;
+  bool bias = true;
+  bool batch_first = false;  ///< Of the input and the output, but not of the state.
+  double dropout = 0;        ///< Between layers, while training.
+  bool bidirectional = false;
+};
+
+struct LSTMResult {
+  Tensor output;  ///< The last layer's h at each step: [steps, batch, directions * hidden_size].
+  LSTMState state;
+};
+
+/// `x` is [steps, batch, input_size] and the state [num_layers * directions, batch, hidden_size], or both
+/// lack the batch. A state that is left out is zero.
+class LSTM : public Layer<LSTM> {
+ public:
+  LSTM(int64_t input_size, int64_t hidden_size, const RecurrentOptions& options = {});
+  LSTMResult forward(const Tensor& x, const LSTMState& state = {}) const;
+  LSTMResult operator()(const Tensor& x, const LSTMState& state = {}) const { return forward(x, state); }
+  void members(Members& members) override;
+  std::string settings() const override;
+
+  std::vector<RecurrentWeights> weights;  ///< In the order of the state's dim 0.
+
+ private:
+  RecurrentOptions options_;
+};
+
+struct GRUResult {
+  Tensor output;
+  Tensor h;
+};
+
+/// Shapes are as for LSTM.
+class GRU : public Layer<GRU> {
+ public:
+  GRU(int64_t input_size, int64_t hidden_size, const RecurrentOptions& options = {});
+  GRUResult forward(const Tensor& x, const Tensor& h = {}) const;
+  void members(Members& members) override;
+  std::string settings() const override;
+
+  std::vector<RecurrentWeights> weights;
+
+ private:
+  RecurrentOptions options_;
+};
+
+}  // namespace spool::nn
