@@ -7,6 +7,7 @@
 #include <spool/core/tensor.hpp>
 #include <spool/nn/activations.hpp>
 #include <spool/nn/batches.hpp>
+#include <spool/nn/attention.hpp>
 #include <spool/nn/containers.hpp>
 #include <spool/nn/embedding.hpp>
 #include <spool/nn/init.hpp>
@@ -14,6 +15,7 @@
 #include <spool/nn/module.hpp>
 #include <spool/nn/progress.hpp>
 #include <spool/nn/recurrent.hpp>
+#include <spool/nn/norm.hpp>
 #include <spool/ops/activations.hpp>
 #include <spool/ops/arithmetic.hpp>
 #include <spool/ops/attention.hpp>
