@@ -1,7 +1,7 @@
 set(SPOOL_TEST_FILTER "." CACHE STRING "Build only the test files whose path matches this regular expression")
 find_package(doctest REQUIRED)
 
-file(GLOB support CONFIGURE_DEPENDS support/*.cpp table/table.cpp)
+file(GLOB support CONFIGURE_DEPENDS support/*.cpp table/table.cpp table/driver.cpp)
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp table/rows/*.cpp)
 list(FILTER tests INCLUDE REGEX "${SPOOL_TEST_FILTER}")
 
@@ -11,5 +11,6 @@ spool_configure(spool_tests)
 target_compile_options(spool_tests PRIVATE -O0)
 target_compile_definitions(spool_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 set_source_files_properties(support/paths.cpp PROPERTIES COMPILE_DEFINITIONS SPOOL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+set_source_files_properties(support/main.cpp PROPERTIES COMPILE_DEFINITIONS "$<TARGET_PROPERTY:spool,COMPILE_DEFINITIONS>")
 target_link_libraries(spool_tests PRIVATE spool::spool $<TARGET_NAME_IF_EXISTS:spool_io> doctest::doctest hwy::hwy)
 add_test(NAME spool_tests COMMAND spool_tests)

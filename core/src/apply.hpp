@@ -19,6 +19,9 @@ void apply_into(const Op& op, const Tensor& target, Inputs inputs, const Attrs& 
 /// `target.copy_(f(target.clone()))` does.
 bool check_writable(const char* who, const Tensor& target, Inputs sources);
 
+/// Refuses an in-place op's result that has another shape than its target, or a higher kind of dtype.
+void require_fit(const char* who, const Tensor& target, const Tensor& result);
+
 /// Whether an op on these inputs would enter the history.
 bool needs_history(Inputs inputs);
 

@@ -44,6 +44,7 @@ struct Context {
   bool composing = false;               ///< Within a composed op.
   Device device = Device::cpu;          ///< Where an op without inputs puts its result.
   bool grad_enabled = true;
+  bool replay_enabled = true;  ///< Otherwise a compiled step just calls its function.
 };
 inline constinit thread_local Context context;
 

@@ -47,8 +47,9 @@ struct TensorImpl : Counted, Pooled {
   Layout layout = Layout::strided;
   bool requires_grad = false;
   bool is_view = false;
-  bool is_number = false;  ///< Stands for a plain number, and so ranks lowest in type promotion.
-  bool watched = false;    ///< A recording wants to know if host code looks at its length.
+  bool is_number = false;    ///< Stands for a plain number, and so ranks lowest in type promotion.
+  bool from_replay = false;  ///< The result of a compiled step.
+  bool watched = false;      ///< A recording wants to know if host code looks at its length.
 };
 
 /// `tensor` must be defined.
@@ -58,6 +59,8 @@ inline TensorImpl& impl(const Tensor& tensor) { return *TensorImpl::of(tensor); 
 Tensor empty(const Shape& shape, DType dtype, Device device = Device::cpu);
 /// Uninitialised host memory, also during a recording, for host code to fill through impl(t).data().
 Tensor allocate_host(const Shape& shape, DType dtype);
+/// For a tensor that host code has just filled. A recorded step gets a copy, since it may write to it.
+Tensor fresh_on_each_replay(const Tensor& filled);
 /// A 0-d constant.
 Tensor constant(Number value, DType dtype);
 /// The same values under a new handle, without history.
@@ -69,5 +72,7 @@ Tensor make_sparse(Layout layout, const Shape& shape, SparseParts parts);
 /// The first element, for host code to read. Refuses, in the name of `who`, a tensor that is not in host
 /// memory and any read during a recording; `way_out` ends that message.
 const std::byte* values_of(const char* who, const Tensor& tensor, const char* way_out = nullptr);
+/// Refuses a storage that has escaped from a recording.
+void require_values(const char* who, const Storage& storage);
 
 }  // namespace spool::detail

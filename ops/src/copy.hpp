@@ -4,7 +4,7 @@
 
 namespace spool::detail {
 
-/// Elementwise, from any dtype and strides to any other. Parameters: the result's DType.
+/// Elementwise, from any dtype and strides to any other. Parameters: the result's DType, then the input's.
 extern const Op copy_op;
 
 struct FillAttrs {
@@ -12,6 +12,7 @@ struct FillAttrs {
   int64_t dtype;
   uint64_t element;  ///< The bits of one element, in its first bytes.
 };
+FillAttrs fill_attrs(const Shape& shape, Number value, DType dtype);
 extern const Op fill_op;
 
 }  // namespace spool::detail

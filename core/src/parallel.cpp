@@ -1,0 +1,111 @@
+#include "core/src/parallel.hpp"
+
+#include <pthread.h>
+
+#include <spool/core/settings.hpp>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdio>
+
+#include "core/src/fail.hpp"
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
+namespace spool::detail {
+namespace {
+
+/// Waking a second thread, and moving the data to its cache, costs several microseconds.
+constexpr int64_t least_nanoseconds_per_worker = 12'000;
+
+std::atomic<int> requested_threads = 0;
+std::atomic<int> forced_workers = 0;
+/// OpenMP's threads do not survive a fork, and a child that waited for them would hang.
+std::atomic<bool> forked = false;
+constinit thread_local bool serial = false;
+
+#ifdef _OPENMP
+/// The first `count` numbers in a file; false if it is missing or starts with a word, such as "max".
+bool read_numbers(const char* path, double* numbers, int count) {
+  std::FILE* file = std::fopen(path, "r");
+  if (file == nullptr) return false;
+  int read = 0;
+  while (read < count && std::fscanf(file, "%lf", &numbers[read]) == 1) ++read;
+  std::fclose(file);
+  return read == count;
+}
+
+/// Threads beyond a container's CPU quota only spin it away.
+int cores_within_quota(int cores) {
+  double quota_and_period[2] = {};
+  const bool limited = read_numbers("/sys/fs/cgroup/cpu.max", quota_and_period, 2) ||
+                       (read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", &quota_and_period[0], 1) &&
+                        read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_period_us", &quota_and_period[1], 1));
+  if (!limited || quota_and_period[0] <= 0) return cores;
+  return static_cast<int>(
+      std::clamp(quota_and_period[0] / quota_and_period[1], 1.0, static_cast<double>(cores)));
+}
+
+int usable_cores() {
+  static const int cores = cores_within_quota(omp_get_num_procs());
+  return cores;
+}
+
+/// Follows OMP_NUM_THREADS.
+int default_threads() {
+  static const int threads = omp_get_max_threads();
+  return threads;
+}
+#else
+int usable_cores() { return 1; }
+int default_threads() { return 1; }
+#endif
+
+// At start-up, since the host program or OpenBLAS may start OpenMP's threads before Spool does.
+const int fork_handler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
+
+}  // namespace
+
+int workers_for(int64_t nanoseconds) {
+  if (const int forced = forced_workers.load(std::memory_order_relaxed)) return forced;
+  if (nanoseconds < 2 * least_nanoseconds_per_worker) return 1;
+  return static_cast<int>(std::min<int64_t>(get_num_threads(), nanoseconds / least_nanoseconds_per_worker));
+}
+
+void run_shares(int workers, int64_t count, ShareFn share, const void* body) noexcept {
+  const int shares = static_cast<int>(std::min<int64_t>(workers, count));
+  const auto run = [=](int worker) {
+    const auto start = [=](int index) {
+      return count / shares * index + std::min<int64_t>(index, count % shares);
+    };
+    const SerialScope no_nesting;
+    share(body, start(worker), start(worker + 1), worker);
+  };
+  if (serial || forked.load(std::memory_order_relaxed)) {
+    for (int worker = 0; worker < shares; ++worker) run(worker);
+    return;
+  }
+#ifdef _OPENMP
+#pragma omp parallel for schedule(static) num_threads(std::min(shares, usable_cores()))
+#endif
+  for (int worker = 0; worker < shares; ++worker) run(worker);
+}
+
+SerialScope::SerialScope() noexcept : previous_(std::exchange(serial, true)) {}
+SerialScope::~SerialScope() { serial = previous_; }
+
+void force_workers(int count) { forced_workers = count; }
+
+}  // namespace spool::detail
+
+void spool::set_num_threads(int count) {
+  if (count < 1) detail::fail("set_num_threads", "needs at least 1 thread, got {}", count);
+  detail::requested_threads = count;
+}
+
+int spool::get_num_threads() {
+  const int requested = detail::requested_threads.load(std::memory_order_relaxed);
+  return std::min(requested > 0 ? requested : detail::default_threads(), detail::usable_cores());
+}

@@ -1,0 +1,55 @@
+#include "tests/table/driver.hpp"
+
+#include <doctest/doctest.h>
+
+#include <spool/autograd/grad.hpp>
+#include <spool/core/settings.hpp>
+#include <spool/ops/create.hpp>
+
+namespace spool::test {
+
+void for_each_case(const std::function<void(const Row&, const Case&)>& check) {
+  for (const Row& row : table()) {
+    for (size_t i = 0; i < row.cases.size(); ++i) {
+      INFO("row '", row.name, "', case ", i);
+      try {
+        check(row, row.cases[i]);
+      } catch (const std::exception& error) {
+        FAIL_CHECK(std::string(error.what()));
+      }
+    }
+  }
+}
+
+Tensors draw_leaves(const Row& row, const Case& inputs, DType floating, uint64_t seed) {
+  Tensors tensors = draw(inputs, floating, seed);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (row.differentiable && inputs[i].differentiable && is_floating(inputs[i].dtype))
+      tensors[i].requires_grad_();
+  }
+  return tensors;
+}
+
+Tensor run(const Row& row, const Tensors& inputs) {
+  manual_seed(7);
+  return row.call(inputs);
+}
+
+Tensors result_and_gradients(const Row& row, const Tensors& inputs) {
+  const auto dense = [](const Tensor& tensor) { return tensor.is_sparse() ? tensor.to_dense() : tensor; };
+  const Tensor result = dense(run(row, inputs));
+  Tensors found{result};
+  if (!result.requires_grad()) return found;
+  Tensors leaves;
+  for (const Tensor& input : inputs) {
+    if (input.requires_grad()) leaves.push_back(input);
+  }
+  const Tensor seed = draw({reals(result.shape(), -1, 1)}, result.dtype(), 3)[0].to(result.device());
+  const Tensors gradients = grad(result, leaves, {.allow_unused = true, .seed = seed});
+  for (size_t i = 0; i < leaves.size(); ++i) {
+    found.push_back(gradients[i].defined() ? dense(gradients[i]) : zeros_like(leaves[i]));
+  }
+  return found;
+}
+
+}  // namespace spool::test

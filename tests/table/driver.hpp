@@ -1,0 +1,19 @@
+// What the tests that run every row have in common.
+#pragma once
+#include "tests/table/table.hpp"
+
+namespace spool::test {
+
+using Case = std::vector<Input>;
+
+/// A failure or an error within `check` is reported with the row's name, and the other rows still run.
+void for_each_case(const std::function<void(const Row&, const Case&)>& check);
+
+/// Draws the inputs, and has the differentiable ones require a gradient.
+Tensors draw_leaves(const Row& row, const Case& inputs, DType floating, uint64_t seed = 1);
+/// The row's call after a reset of the random state.
+Tensor run(const Row& row, const Tensors& inputs);
+/// The dense result, then the dense gradient of each input that requires one, under an uneven seed.
+Tensors result_and_gradients(const Row& row, const Tensors& inputs);
+
+}  // namespace spool::test
