@@ -1,0 +1,79 @@
+// backward() and grad(): what becomes of the gradients that the tape finds.
+#include <spool/autograd/grad.hpp>
+#include <spool/ops/arithmetic.hpp>
+
+#include "autograd/src/tape.hpp"
+#include "core/src/apply.hpp"
+#include "core/src/context.hpp"
+#include "ops/src/sparse/dispatch.hpp"
+
+namespace spool {
+
+using namespace detail;
+
+namespace {
+
+/// A CSR tensor's gradient lies within its pattern; a dense tensor's is dense, or slices of it.
+Tensor in_layout_of(const Tensor& input, Tensor gradient) {
+  const Layout layout = impl(gradient).layout;
+  if (input.is_sparse() && layout != impl(input).layout) return sparse::with_values(input, sparse::values_at(gradient, input));
+  return !input.is_sparse() && layout == Layout::csr ? gradient.to_dense() : gradient;
+}
+
+/// A gradient that is handed out may be written to, so it must share its values with nothing.
+Tensor with_own_values(Tensor gradient) {
+  TensorImpl& self = impl(gradient);
+  const Storage& storage = *self.storage;
+  // A sparse tensor refers to its storage twice: itself, and through its values.
+  const bool alone = gradient.is_sparse() ? impl(self.parts.values).unique() && storage.references == 2
+                                          : storage.unique() && self.type.contiguous;
+  if (!self.unique() || !alone || storage.read_only || storage.kind == Storage::Kind::borrowed) return gradient.clone();
+  self.is_view = false;
+  return gradient;
+}
+
+void accumulate(const Tensor& leaf, Tensor gradient) {
+  const Tensor earlier = leaf.grad();
+  if (!earlier.defined()) {
+    leaf.set_grad(with_own_values(std::move(gradient)));
+  } else if (earlier.is_sparse() || context.grad_enabled || impl(earlier).requires_grad) {
+    leaf.set_grad(earlier + gradient);
+  } else if (gradient.is_sparse()) {
+    sparse::add_into(earlier, gradient);
+  } else {
+    add_(earlier, gradient);
+  }
+}
+
+}  // namespace
+
+void Tensor::backward(BackwardOptions options) const { backward(Tensor(), options); }
+
+void Tensor::backward(const Tensor& seed, BackwardOptions options) const {
+  // Every rule runs before any grad() changes, so that an error leaves them all as they were.
+  PoolVector<LeafGradient> found =
+      leaf_gradients(*this, seed, {"backward", options.retain_graph || options.create_graph, options.create_graph});
+  const ScopedValue mode(context.grad_enabled, options.create_graph);
+  for (auto& [leaf, gradient] : found) accumulate(leaf, in_layout_of(leaf, std::move(gradient)));
+}
+
+std::vector<Tensor> grad(const Tensor& y, const std::vector<Tensor>& inputs, const GradOptions& options) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    require_defined("grad", inputs[i]);
+    if (!inputs[i].requires_grad()) fail("grad", "input {}, of shape {}, does not require a gradient", i, inputs[i].shape());
+  }
+  TensorList found =
+      gradients_of(y, options.seed, inputs, {"grad", options.retain_graph || options.create_graph, options.create_graph});
+  const ScopedValue mode(context.grad_enabled, options.create_graph);
+  std::vector<Tensor> gradients(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (found[i].defined()) {
+      gradients[i] = with_own_values(in_layout_of(inputs[i], std::move(found[i])));
+    } else if (!options.allow_unused) {
+      fail("grad", "the result does not depend on input {}, of shape {}; allow_unused permits that", i, inputs[i].shape());
+    }
+  }
+  return gradients;
+}
+
+}  // namespace spool

@@ -1,0 +1,216 @@
+#include "autograd/src/tape.hpp"
+
+#include <spool/ops/arithmetic.hpp>
+#include <spool/ops/reduce.hpp>
+#include <spool/ops/views.hpp>
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "core/src/context.hpp"
+#include "ops/src/elementwise.hpp"
+
+namespace spool::detail {
+namespace {
+
+/// Undoes broadcasting and type promotion, for every op at once.
+Tensor fit_to_input(const Op& op, Tensor gradient, const Edge& edge) {
+  const Shape& wanted = edge.shape;
+  if (impl(gradient).type.shape != wanted) {
+    const Shape given = gradient.shape();
+    const int64_t lead = given.rank() - wanted.rank();
+    DimList repeated;
+    bool fits = lead >= 0;
+    for (int64_t dim = 0; dim < given.rank() && fits; ++dim) {
+      const int64_t size = dim < lead ? 1 : wanted[dim - lead];
+      if (size != given[dim]) repeated.push_back(dim);
+      fits = size == given[dim] || size == 1;
+    }
+    if (!fits) fail(op.name, "its backward rule gave shape {} for an input of shape {}", given, wanted);
+    if (!repeated.empty()) gradient = sum(gradient, repeated);
+    if (gradient.shape() != wanted) gradient = reshape(gradient, wanted);
+  }
+  return gradient.dtype() == edge.dtype ? gradient : gradient.to(edge.dtype);
+}
+
+void add_to(Tensor& total, Tensor part) { total = total.defined() ? total + part : std::move(part); }
+
+Tensor checked_seed(const char* who, const Tensor& root, const Tensor& seed) {
+  require_defined(who, root);
+  if (impl(root).from_replay && !impl(root).requires_grad) {
+    fail(who, "the result of a compiled step has no history; move the call of {}() inside the step", who);
+  }
+  if (!root.requires_grad()) {
+    fail(who, "the tensor does not depend on anything that requires a gradient, or was made under NoGrad");
+  }
+  require_current_history(who, impl(root));
+  require_values(who, *impl(root).storage);
+  if (!seed.defined()) {
+    if (root.numel() != 1) fail(who, "shape {} has {} elements, not 1, so it needs a seed", root.shape(), root.numel());
+    return root.dim() == 0 ? scalar_like(root, 1) : reshape(scalar_like(root, 1), root.shape());
+  }
+  if (seed.shape() != root.shape()) fail(who, "the seed has shape {}, the tensor {}", seed.shape(), root.shape());
+  return seed.to(root.dtype());
+}
+
+/// One backward pass. What it leaves in the nodes is cleared when it ends, also after an error.
+class TapeWalk {
+ public:
+  TapeWalk(const Tensor& root, const TapeOptions& options)
+      : root_(root), options_(options), nodes_(nodes_behind(root)), mode_(context.grad_enabled, options.create_graph) {}
+  TapeWalk(const TapeWalk&) = delete;
+  TapeWalk& operator=(const TapeWalk&) = delete;
+  ~TapeWalk() {
+    for (const Ref<Node>& node : nodes_) {
+      for (NodeResult& result : node->results) result.grad = {};
+    }
+  }
+
+  /// Marks the edges that lead to something wanted, so that no other gradient is computed.
+  template <class IsTarget>
+  void mark(const IsTarget& is_target) {
+    for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
+      (*node)->wanted = false;
+      for (Edge& edge : (*node)->edges) {
+        edge.wanted = edge.needs_grad() && ((edge.node && edge.node->wanted) || is_target(edge));
+        (*node)->wanted |= edge.wanted;
+      }
+      if ((*node)->wanted) require_usable(**node);
+    }
+  }
+
+  /// `reached(node)` sees each node once its results' gradients are complete.
+  template <class Reached>
+  PoolVector<LeafGradient> run(Tensor seed, const Reached& reached) {
+    const TensorImpl& root = impl(root_);
+    add_to(root.node ? root.node->results[root.result_index].grad : total_of(root_), std::move(seed));
+    for (const Ref<Node>& node : nodes_) {
+      reached(*node);
+      if (node->wanted) differentiate(*node);
+    }
+    return std::move(leaves_);
+  }
+
+ private:
+  void require_usable(const Node& node) const {
+    if (node.released) {
+      fail(options_.who, "what {} saved was freed by an earlier backward pass; give that one retain_graph", node.op.name);
+    }
+    if (recording() && node.sequence < context.recorder->first_sequence) {
+      fail(options_.who, "reaches {}, which ran outside the compiled step; move it inside, or detach() its result", node.op.name);
+    }
+  }
+
+  Tensor& total_of(const Tensor& leaf) {
+    const auto [place, is_new] = leaf_places_.try_emplace(&impl(leaf), leaves_.size());
+    if (is_new) leaves_.push_back({leaf, {}});
+    return leaves_[place->second].gradient;
+  }
+
+  void differentiate(Node& node) {
+    const Op& op = node.op;
+    bool any_gradient = false;
+    for (NodeResult& result : node.results) {
+      if (!result.grad.defined()) continue;
+      any_gradient = true;
+      if (result.grad.is_sparse() && !op.sparse && !op.takes_sparse_grad) result.grad = result.grad.to_dense();
+    }
+    if (!any_gradient) return;
+
+    TensorList gradients(node.edges.size());
+    {
+      const ScopedValue current(context.differentiating, &op);
+      Backward rule(node, gradients);
+      op.backward(rule);
+    }
+    for (size_t i = 0; i < gradients.size(); ++i) {
+      if (!node.edges[i].wanted) gradients[i] = {};
+    }
+    if (context.observer != nullptr) context.observer->differentiated(op, gradients);
+    for (NodeResult& result : node.results) result.grad = {};
+    if (!options_.retain_graph) release(node);
+    for (size_t i = 0; i < gradients.size(); ++i) {
+      if (!gradients[i].defined()) continue;
+      const Edge& edge = node.edges[i];
+      Tensor fitted = fit_to_input(op, std::move(gradients[i]), edge);
+      add_to(edge.node ? edge.node->results[edge.result_index].grad : total_of(edge.leaf), std::move(fitted));
+    }
+  }
+
+  /// A node that saved nothing can be walked again, as in PyTorch.
+  static void release(Node& node) {
+    const auto drop = [&](Saved& saved) { node.released |= std::exchange(saved.values, {}).defined(); };
+    for (Edge& edge : node.edges) drop(edge.saved);
+    for (NodeResult& result : node.results) drop(result.saved);
+  }
+
+  using Place = std::pair<const TensorImpl* const, size_t>;
+
+  const Tensor& root_;
+  TapeOptions options_;
+  PoolVector<Ref<Node>> nodes_;
+  PoolVector<LeafGradient> leaves_;
+  std::unordered_map<const TensorImpl*, size_t, std::hash<const TensorImpl*>, std::equal_to<>, PoolAllocator<Place>> leaf_places_;
+  ScopedValue<bool> mode_;
+};
+
+}  // namespace
+
+PoolVector<Ref<Node>> nodes_behind(const Tensor& root) {
+  PoolVector<Ref<Node>> nodes;
+  nodes.reserve(32);
+  const auto visit = [&](const Ref<Node>& node) {
+    if (!node || node->visited) return;
+    nodes.push_back(node);
+    node->visited = true;
+  };
+  const auto unmark = [&] {
+    for (const Ref<Node>& node : nodes) node->visited = false;
+  };
+  try {
+    visit(impl(root).node);
+    // By index, since the list grows on the way.
+    for (size_t next = 0; next < nodes.size(); ++next) {
+      for (const Edge& edge : nodes[next]->edges) visit(edge.node);
+    }
+  } catch (...) {
+    unmark();
+    throw;
+  }
+  unmark();
+  std::ranges::sort(nodes, std::greater(), [](const Ref<Node>& node) { return node->sequence; });
+  return nodes;
+}
+
+TensorList gradients_of(const Tensor& root, const Tensor& seed, Inputs targets, const TapeOptions& options) {
+  Tensor first = checked_seed(options.who, root, seed);
+  TapeWalk walk(root, options);
+  walk.mark([&](const Edge& edge) {
+    for (size_t i = 0; i < targets.size(); ++i) {
+      const TensorImpl& target = impl(targets[i]);
+      if (edge.node ? edge.node == target.node && edge.result_index == target.result_index : edge.leaf.is_same(targets[i])) return true;
+    }
+    return false;
+  });
+  TensorList gradients(targets.size());
+  const PoolVector<LeafGradient> leaves = walk.run(std::move(first), [&](const Node& node) {
+    for (size_t i = 0; i < targets.size(); ++i) {
+      if (impl(targets[i]).node.get() == &node) gradients[i] = node.results[impl(targets[i]).result_index].grad;
+    }
+  });
+  for (const auto& [leaf, gradient] : leaves) {
+    for (size_t i = 0; i < targets.size(); ++i) {
+      if (leaf.is_same(targets[i])) gradients[i] = gradient;
+    }
+  }
+  return gradients;
+}
+
+PoolVector<LeafGradient> leaf_gradients(const Tensor& root, const Tensor& seed, const TapeOptions& options) {
+  Tensor first = checked_seed(options.who, root, seed);
+  TapeWalk walk(root, options);
+  walk.mark([](const Edge& edge) { return edge.leaf.defined() && edge.leaf.requires_grad(); });
+  return walk.run(std::move(first), [](const Node& /*node*/) {});
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,26 @@
+// The walk back through the history.
+#pragma once
+#include "core/src/node.hpp"
+
+namespace spool::detail {
+
+struct TapeOptions {
+  const char* who;
+  bool retain_graph;
+  bool create_graph;
+};
+
+/// Every node that `root` depends on, the latest first.
+PoolVector<Ref<Node>> nodes_behind(const Tensor& root);
+
+/// The gradients of `targets`; undefined where none arrives. An undefined `seed` stands for 1.
+TensorList gradients_of(const Tensor& root, const Tensor& seed, Inputs targets, const TapeOptions& options);
+
+struct LeafGradient {
+  Tensor leaf;
+  Tensor gradient;
+};
+/// The gradients of all leaves, in the order of their first arrival. No leaf's grad() is touched.
+PoolVector<LeafGradient> leaf_gradients(const Tensor& root, const Tensor& seed, const TapeOptions& options);
+
+}  // namespace spool::detail
