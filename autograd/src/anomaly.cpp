@@ -30,7 +30,9 @@ class DetectAnomaly::Detector final : public Observer {
  public:
   // The steps within a composed op or a rule may pass through infinities on purpose, and so may a fill.
   void ran(const Op& op, Inputs inputs, Inputs results) override {
-    if (recording() || context.composing || context.differentiating != nullptr || op.view != nullptr || &op == &fill_op) return;
+    if (recording() || context.composing || context.differentiating != nullptr || op.view != nullptr ||
+        &op == &fill_op)
+      return;
     for (size_t i = 0; i < results.size(); ++i) {
       const auto found = first_nonfinite(results[i]);
       if (!found || (op.auxiliary_results >> std::min<size_t>(i, 31) & 1) != 0) continue;
@@ -40,7 +42,8 @@ class DetectAnomaly::Detector final : public Observer {
         const bool was_bad = k >= op.updates && !inputs[k].is_same(results[i]) && first_nonfinite(inputs[k]);
         shapes += fmt::format(" {}{}", inputs[k].shape(), was_bad ? " (not finite itself)" : "");
       }
-      fail(op.name, "anomaly: its result holds {} at element {}; its inputs:{}", found->first, found->second, shapes);
+      fail(op.name, "anomaly: its result holds {} at element {}; its inputs:{}", found->first, found->second,
+           shapes);
     }
   }
 

@@ -16,7 +16,8 @@ namespace {
 /// A CSR tensor's gradient lies within its pattern; a dense tensor's is dense, or slices of it.
 Tensor in_layout_of(const Tensor& input, Tensor gradient) {
   const Layout layout = impl(gradient).layout;
-  if (input.is_sparse() && layout != impl(input).layout) return sparse::with_values(input, sparse::values_at(gradient, input));
+  if (input.is_sparse() && layout != impl(input).layout)
+    return sparse::with_values(input, sparse::values_at(gradient, input));
   return !input.is_sparse() && layout == Layout::csr ? gradient.to_dense() : gradient;
 }
 
@@ -27,7 +28,8 @@ Tensor with_own_values(Tensor gradient) {
   // A sparse tensor refers to its storage twice: itself, and through its values.
   const bool alone = gradient.is_sparse() ? impl(self.parts.values).unique() && storage.references == 2
                                           : storage.unique() && self.type.contiguous;
-  if (!self.unique() || !alone || storage.read_only || storage.kind == Storage::Kind::borrowed) return gradient.clone();
+  if (!self.unique() || !alone || storage.read_only || storage.kind == Storage::Kind::borrowed)
+    return gradient.clone();
   self.is_view = false;
   return gradient;
 }
@@ -51,8 +53,8 @@ void Tensor::backward(BackwardOptions options) const { backward(Tensor(), option
 
 void Tensor::backward(const Tensor& seed, BackwardOptions options) const {
   // Every rule runs before any grad() changes, so that an error leaves them all as they were.
-  PoolVector<LeafGradient> found =
-      leaf_gradients(*this, seed, {"backward", options.retain_graph || options.create_graph, options.create_graph});
+  PoolVector<LeafGradient> found = leaf_gradients(
+      *this, seed, {"backward", options.retain_graph || options.create_graph, options.create_graph});
   const ScopedValue mode(context.grad_enabled, options.create_graph);
   for (auto& [leaf, gradient] : found) accumulate(leaf, in_layout_of(leaf, std::move(gradient)));
 }
@@ -60,17 +62,19 @@ void Tensor::backward(const Tensor& seed, BackwardOptions options) const {
 std::vector<Tensor> grad(const Tensor& y, const std::vector<Tensor>& inputs, const GradOptions& options) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     require_defined("grad", inputs[i]);
-    if (!inputs[i].requires_grad()) fail("grad", "input {}, of shape {}, does not require a gradient", i, inputs[i].shape());
+    if (!inputs[i].requires_grad())
+      fail("grad", "input {}, of shape {}, does not require a gradient", i, inputs[i].shape());
   }
-  TensorList found =
-      gradients_of(y, options.seed, inputs, {"grad", options.retain_graph || options.create_graph, options.create_graph});
+  TensorList found = gradients_of(
+      y, options.seed, inputs, {"grad", options.retain_graph || options.create_graph, options.create_graph});
   const ScopedValue mode(context.grad_enabled, options.create_graph);
   std::vector<Tensor> gradients(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (found[i].defined()) {
       gradients[i] = with_own_values(in_layout_of(inputs[i], std::move(found[i])));
     } else if (!options.allow_unused) {
-      fail("grad", "the result does not depend on input {}, of shape {}; allow_unused permits that", i, inputs[i].shape());
+      fail("grad", "the result does not depend on input {}, of shape {}; allow_unused permits that", i,
+           inputs[i].shape());
     }
   }
   return gradients;

@@ -14,9 +14,12 @@ std::string to_dot(const Tensor& tensor) {
   require_defined("to_dot", tensor);
   DotWriter dot;
   std::unordered_map<const void*, std::string> ids;
-  const auto id_of = [&](const void* object) { return ids.try_emplace(object, fmt::format("n{}", ids.size())).first->second; };
+  const auto id_of = [&](const void* object) {
+    return ids.try_emplace(object, fmt::format("n{}", ids.size())).first->second;
+  };
   const auto draw_leaf = [&](const Tensor& leaf) {
-    if (!ids.contains(&impl(leaf))) dot.node(id_of(&impl(leaf)), fmt::format("{} {}", leaf.dtype(), leaf.shape()), "ellipse");
+    if (!ids.contains(&impl(leaf)))
+      dot.node(id_of(&impl(leaf)), fmt::format("{} {}", leaf.dtype(), leaf.shape()), "ellipse");
     return id_of(&impl(leaf));
   };
   if (tensor.is_leaf()) draw_leaf(tensor);

@@ -23,7 +23,8 @@ std::vector<Tensor> own_copies(const char* who, const std::vector<Tensor>& input
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i].defined() || !inputs[i].requires_grad()) continue;
     if (inputs[i].dtype() != DType::f64 || inputs[i].is_sparse()) {
-      fail(who, "input {} is {}{}; finite differences need dense f64", i, inputs[i].is_sparse() ? "sparse " : "", inputs[i].dtype());
+      fail(who, "input {} is {}{}; finite differences need dense f64", i,
+           inputs[i].is_sparse() ? "sparse " : "", inputs[i].dtype());
     }
     copies[i] = inputs[i].detach().clone().requires_grad_();
     any_checked = true;
@@ -41,12 +42,15 @@ std::vector<Tensor> checked_among(const std::vector<Tensor>& inputs) {
 }
 
 /// Dense, and zero where none arrives.
-std::vector<Tensor> gradients(const Tensor& y, const std::vector<Tensor>& inputs, const Tensor& seed, bool create_graph) {
+std::vector<Tensor> gradients(const Tensor& y, const std::vector<Tensor>& inputs, const Tensor& seed,
+                              bool create_graph) {
   std::vector<Tensor> found(inputs.size());
   if (y.requires_grad()) {
-    found = grad(y, inputs, {.create_graph = create_graph, .retain_graph = true, .allow_unused = true, .seed = seed});
+    found = grad(y, inputs,
+                 {.create_graph = create_graph, .retain_graph = true, .allow_unused = true, .seed = seed});
   }
-  for (size_t i = 0; i < inputs.size(); ++i) found[i] = found[i].defined() ? found[i].to_dense() : zeros_like(inputs[i]);
+  for (size_t i = 0; i < inputs.size(); ++i)
+    found[i] = found[i].defined() ? found[i].to_dense() : zeros_like(inputs[i]);
   return found;
 }
 
@@ -63,7 +67,8 @@ std::vector<std::vector<Values>> analytic_jacobian(const Tensor& y, const std::v
   return rows;
 }
 
-bool compare(const char* who, const CheckedFunction& f, const std::vector<Tensor>& given, const GradcheckOptions& options) {
+bool compare(const char* who, const CheckedFunction& f, const std::vector<Tensor>& given,
+             const GradcheckOptions& options) {
   const ScopedValue mode(context.grad_enabled, true);
   const std::vector<Tensor> inputs = own_copies(who, given);
   const auto analytic = analytic_jacobian(f(inputs), checked_among(inputs));
@@ -86,8 +91,9 @@ bool compare(const char* who, const CheckedFunction& f, const std::vector<Tensor
         const double from_tape = analytic[row][checked][element];
         if (std::abs(from_tape - numeric) <= options.atol + options.rtol * std::abs(numeric)) continue;
         if (!options.raise_exception) return false;
-        fail(who, "element {} of the result by element {} of input {}: the tape gives {}, finite differences {}", row,
-             element, i, from_tape, numeric);
+        fail(who,
+             "element {} of the result by element {} of input {}: the tape gives {}, finite differences {}",
+             row, element, i, from_tape, numeric);
       }
     }
     ++checked;

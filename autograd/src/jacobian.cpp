@@ -24,8 +24,9 @@ Tensor jacobian(const std::function<Tensor(const Tensor&)>& f, const Tensor& x, 
   for (int64_t i = 0; i < y.numel(); ++i) {
     const Tensor seed = zeros_like(y);
     select(flatten(seed), 0, i).fill_(1);
-    const Tensor row =
-        grad(y, {point}, {.create_graph = options.create_graph, .retain_graph = true, .allow_unused = true, .seed = seed})[0];
+    const Tensor row = grad(
+        y, {point},
+        {.create_graph = options.create_graph, .retain_graph = true, .allow_unused = true, .seed = seed})[0];
     rows.push_back(flatten(row.defined() ? row.to_dense() : zeros_like(x)));
   }
   return reshape(cat(rows), shape);
@@ -37,7 +38,8 @@ Tensor hessian(const std::function<Tensor(const Tensor&)>& f, const Tensor& x, J
     if (y.numel() != 1) fail("hessian", "the function must return one element, got shape {}", y.shape());
     return reshape(y, {});
   };
-  return jacobian([&](const Tensor& point) { return jacobian(scalar, point, {.create_graph = true}); }, x, options);
+  return jacobian([&](const Tensor& point) { return jacobian(scalar, point, {.create_graph = true}); }, x,
+                  options);
 }
 
 }  // namespace spool

@@ -46,10 +46,12 @@ Tensor checked_seed(const char* who, const Tensor& root, const Tensor& seed) {
   require_current_history(who, impl(root));
   require_values(who, *impl(root).storage);
   if (!seed.defined()) {
-    if (root.numel() != 1) fail(who, "shape {} has {} elements, not 1, so it needs a seed", root.shape(), root.numel());
+    if (root.numel() != 1)
+      fail(who, "shape {} has {} elements, not 1, so it needs a seed", root.shape(), root.numel());
     return root.dim() == 0 ? scalar_like(root, 1) : reshape(scalar_like(root, 1), root.shape());
   }
-  if (seed.shape() != root.shape()) fail(who, "the seed has shape {}, the tensor {}", seed.shape(), root.shape());
+  if (seed.shape() != root.shape())
+    fail(who, "the seed has shape {}, the tensor {}", seed.shape(), root.shape());
   return seed.to(root.dtype());
 }
 
@@ -57,7 +59,10 @@ Tensor checked_seed(const char* who, const Tensor& root, const Tensor& seed) {
 class TapeWalk {
  public:
   TapeWalk(const Tensor& root, const TapeOptions& options)
-      : root_(root), options_(options), nodes_(nodes_behind(root)), mode_(context.grad_enabled, options.create_graph) {}
+      : root_(root),
+        options_(options),
+        nodes_(nodes_behind(root)),
+        mode_(context.grad_enabled, options.create_graph) {}
   TapeWalk(const TapeWalk&) = delete;
   TapeWalk& operator=(const TapeWalk&) = delete;
   ~TapeWalk() {
@@ -94,10 +99,13 @@ class TapeWalk {
  private:
   void require_usable(const Node& node) const {
     if (node.released) {
-      fail(options_.who, "what {} saved was freed by an earlier backward pass; give that one retain_graph", node.op.name);
+      fail(options_.who, "what {} saved was freed by an earlier backward pass; give that one retain_graph",
+           node.op.name);
     }
     if (recording() && node.sequence < context.recorder->first_sequence) {
-      fail(options_.who, "reaches {}, which ran outside the compiled step; move it inside, or detach() its result", node.op.name);
+      fail(options_.who,
+           "reaches {}, which ran outside the compiled step; move it inside, or detach() its result",
+           node.op.name);
     }
   }
 
@@ -113,7 +121,8 @@ class TapeWalk {
     for (NodeResult& result : node.results) {
       if (!result.grad.defined()) continue;
       any_gradient = true;
-      if (result.grad.is_sparse() && !op.sparse && !op.takes_sparse_grad) result.grad = result.grad.to_dense();
+      if (result.grad.is_sparse() && !op.sparse && !op.takes_sparse_grad)
+        result.grad = result.grad.to_dense();
     }
     if (!any_gradient) return;
 
@@ -150,7 +159,9 @@ class TapeWalk {
   TapeOptions options_;
   PoolVector<Ref<Node>> nodes_;
   PoolVector<LeafGradient> leaves_;
-  std::unordered_map<const TensorImpl*, size_t, std::hash<const TensorImpl*>, std::equal_to<>, PoolAllocator<Place>> leaf_places_;
+  std::unordered_map<const TensorImpl*, size_t, std::hash<const TensorImpl*>, std::equal_to<>,
+                     PoolAllocator<Place>>
+      leaf_places_;
   ScopedValue<bool> mode_;
 };
 
@@ -188,14 +199,17 @@ TensorList gradients_of(const Tensor& root, const Tensor& seed, Inputs targets, 
   walk.mark([&](const Edge& edge) {
     for (size_t i = 0; i < targets.size(); ++i) {
       const TensorImpl& target = impl(targets[i]);
-      if (edge.node ? edge.node == target.node && edge.result_index == target.result_index : edge.leaf.is_same(targets[i])) return true;
+      if (edge.node ? edge.node == target.node && edge.result_index == target.result_index
+                    : edge.leaf.is_same(targets[i]))
+        return true;
     }
     return false;
   });
   TensorList gradients(targets.size());
   const PoolVector<LeafGradient> leaves = walk.run(std::move(first), [&](const Node& node) {
     for (size_t i = 0; i < targets.size(); ++i) {
-      if (impl(targets[i]).node.get() == &node) gradients[i] = node.results[impl(targets[i]).result_index].grad;
+      if (impl(targets[i]).node.get() == &node)
+        gradients[i] = node.results[impl(targets[i]).result_index].grad;
     }
   });
   for (const auto& [leaf, gradient] : leaves) {
