@@ -72,7 +72,8 @@ std::vector<fs::path> files_in(const fs::path& folder) {
 std::string with_plain_punctuation(std::string_view text) {
   std::string plain;
   while (!text.empty()) {
-    const size_t length = text.starts_with("\xE2\x80") ? 3 : text.starts_with('\xC2') ? 2 : 1;
+    const bool is_latin_sign = text.starts_with('\xC2') && !text.starts_with("µ");
+    const size_t length = text.starts_with("\xE2\x80") ? 3 : is_latin_sign ? 2 : 1;
     plain += length == 1 ? text[0] : text.starts_with("\xE2\x80\x99") ? '\'' : ' ';
     text.remove_prefix(std::min(length, text.size()));
   }

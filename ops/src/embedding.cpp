@@ -5,6 +5,7 @@
 #include "core/src/apply.hpp"
 #include "ops/src/checks.hpp"
 #include "ops/src/indexing.hpp"
+#include "ops/src/pointwise.hpp"
 #include "ops/src/sparse/dispatch.hpp"
 
 namespace spool::detail {

@@ -9,11 +9,13 @@
 #include <limits>
 
 #include "core/src/apply.hpp"
+#include "core/src/dtypes.hpp"
 #include "core/src/parallel.hpp"
 #include "ops/src/checks.hpp"
 #include "ops/src/embedding.hpp"
 #include "ops/src/indexing.hpp"
 #include "ops/src/kernels/embedding_bag.hpp"
+#include "ops/src/pointwise.hpp"
 #include "ops/src/sparse/dispatch.hpp"
 
 namespace spool::detail {
@@ -236,8 +238,11 @@ Tensor embedding_bag(const Tensor& table, const Tensor& ids, const Tensor& offse
 
   const BagAttrs attrs{.rows = table.size(0), .padding = padding, .sparse_grad = options.sparse_grad};
   if (options.mode == BagMode::max) return apply_op(bag_max_op, {ids, bounds, table}, attrs);
-  const Tensor sums = apply_op(bag_sum_op, {ids, bounds, table, options.per_sample_weights}, attrs);
-  return options.mode == BagMode::mean ? sums / divisors : sums;
+  if (options.mode == BagMode::sum)
+    return apply_op(bag_sum_op, {ids, bounds, table, options.per_sample_weights}, attrs);
+  // A sum can overflow f16 although its mean does not.
+  const Tensor wide_table = is_half(table.dtype()) ? table.to(DType::f32) : table;
+  return (apply_op(bag_sum_op, {ids, bounds, wide_table, Tensor()}, attrs) / divisors).to(table.dtype());
 }
 
 Tensor embedding_bag(const Tensor& table, const Tensor& ids, const EmbeddingBagOptions& options) {

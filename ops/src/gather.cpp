@@ -106,11 +106,6 @@ Shape gathered_shape(const char* who, const Shape& shape, const Shape& index_sha
   return gathered;
 }
 
-void require_dense(const char* who, const Tensor& tensor) {
-  require_defined(who, tensor);
-  if (tensor.is_sparse()) fail(who, "has no sparse kernel; call to_dense() first");
-}
-
 int64_t indexed_dim(const char* who, const Tensor& x, int64_t dim) {
   require_defined(who, x);
   if (x.dim() == 0) fail(who, "needs a tensor with at least one dim, got a scalar");

@@ -35,8 +35,6 @@ Tensor gather_adjoint(const Shape& shape, const Tensor& collection, const Tensor
 
 /// `shape` with all of `index_shape` in the place of `dim`.
 Shape gathered_shape(const char* who, const Shape& shape, const Shape& index_shape, int64_t dim);
-/// Refuses an undefined or sparse tensor.
-void require_dense(const char* who, const Tensor& tensor);
 /// `dim` counted from the start; refuses a scalar, which has no sub-tensors.
 int64_t indexed_dim(const char* who, const Tensor& x, int64_t dim);
 

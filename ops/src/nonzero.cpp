@@ -11,6 +11,7 @@
 #include "core/src/parallel.hpp"
 #include "ops/src/indexing.hpp"
 #include "ops/src/kernels/nonzero.hpp"
+#include "ops/src/pointwise.hpp"
 
 namespace spool::detail {
 namespace {

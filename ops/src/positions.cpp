@@ -7,6 +7,7 @@
 #include "core/src/apply.hpp"
 #include "ops/src/checks.hpp"
 #include "ops/src/indexing.hpp"
+#include "ops/src/pointwise.hpp"
 
 namespace spool::detail {
 namespace {

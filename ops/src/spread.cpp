@@ -5,7 +5,6 @@
 #include <spool/ops/views.hpp>
 
 #include <algorithm>
-#include <functional>
 
 #include "core/src/apply.hpp"
 #include "core/src/dtypes.hpp"
@@ -13,6 +12,7 @@
 #include "ops/src/checks.hpp"
 #include "ops/src/indexing.hpp"
 #include "ops/src/kernels/indexing.hpp"
+#include "ops/src/pointwise.hpp"
 
 namespace spool::detail {
 namespace {
@@ -131,23 +131,10 @@ void new_spread_backward(Backward& b) {
                     : gather_unchecked(b.grad(), b.input(1), {attrs.dim, attrs.skipped}));
 }
 
-/// Borrowed tensors can share memory without sharing a storage.
-bool shares_memory(const Tensor& a, const Tensor& b) {
-  const Storage& first = *impl(a).storage;
-  const Storage& second = *impl(b).storage;
-  if (&first == &second) return true;
-  if (first.data == nullptr || second.data == nullptr) return false;
-  constexpr std::less<> before;
-  return before(first.data, second.data + second.bytes) && before(second.data, first.data + first.bytes);
-}
-
-Tensor write_in_place(const Tensor& x, Writes writes) {
+Tensor write_in_place(const Tensor& x, const Writes& writes) {
   const bool needs_f32 = writes.attrs.accumulate != 0 && is_half(x.dtype());
-  if (check_writable(writes.attrs.who, x, {writes.collection}) || needs_f32 || !x.is_contiguous()) {
+  if (check_writable(writes.attrs.who, x, {writes.collection}) || needs_f32) {
     return x.copy_(writes.onto_copy_of(x));
-  }
-  for (Tensor* source : {&writes.collection, &writes.to, &writes.from}) {
-    if (source->defined() && shares_memory(x, *source)) *source = source->clone();
   }
   apply_op(spread_op, {x, writes.collection, writes.to, writes.from}, writes.attrs);
   return x;
