@@ -96,7 +96,8 @@ Tensor bounded_in_place(const char* who, const Tensor& x, double low, double hig
 constexpr Op relu_op = elementwise_op({.name = "relu",
                                        .block = arithmetic_block<&Table::relu>,
                                        .backward = relu_rule,
-                                       .saves_results = bits(0)});
+                                       .saves_results = bits(0),
+                                       .takes_sparse_grad = true});
 constexpr Op relu_backward_op = elementwise_op({.name = "relu_backward",
                                                 .block = arithmetic_block<&Table::relu_backward>,
                                                 .backward = gating_rule<relu_backward_op>,

@@ -145,8 +145,11 @@ TensorList compose_to_sparse(Inputs inputs, const Attrs& /*attrs*/) {
   return from_parts({Layout::csr, inputs[0].shape()}, apply_counted(pack_op, {inputs[0].contiguous()}, {}));
 }
 void to_sparse_backward(Backward& b) { b.set(0, b.grad()); }
-constexpr Op to_sparse_op{
-    .name = "to_sparse", .compose = compose_to_sparse, .backward = to_sparse_backward, .sparse = true};
+constexpr Op to_sparse_op{.name = "to_sparse",
+                          .compose = compose_to_sparse,
+                          .backward = to_sparse_backward,
+                          .keeps_half = true,
+                          .sparse = true};
 
 Form checked_form(const char* who, const Shape& shape, Inputs arrays) {
   if (shape.rank() != 2 || shape[0] < 0 || shape[1] < 0)

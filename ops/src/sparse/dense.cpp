@@ -192,6 +192,7 @@ constexpr Op sum_op{.name = "sparse_sum",
                     .compose = compose_sum,
                     .backward = sum_backward,
                     .saves_inputs = bits(1, 2),
+                    .keeps_half = true,
                     .sparse = true};
 
 Tensor sum_onto(const Tensor& start, const Tensor& x, const Shape& shape) {

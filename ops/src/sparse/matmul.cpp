@@ -95,6 +95,7 @@ constexpr Op product_op{.name = "sparse_matmul",
                         .compose = compose_product,
                         .backward = product_backward,
                         .saves_inputs = bits(0, 1),
+                        .keeps_half = true,
                         .sparse = true};
 
 /// Dim `inner` of `b` is the one that is summed over.

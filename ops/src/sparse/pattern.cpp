@@ -18,6 +18,7 @@ constexpr Op values_op{.name = "sparse_values",
                        .compose = compose_values,
                        .backward = values_backward,
                        .saves_inputs = bits(1, 2),
+                       .keeps_half = true,
                        .sparse = true};
 
 // (values, extent, indices) -> x
@@ -29,6 +30,7 @@ constexpr Op assemble_op{.name = "sparse_assemble",
                          .compose = compose_assemble,
                          .backward = assemble_backward,
                          .saves_inputs = bits(1, 2),
+                         .keeps_half = true,
                          .sparse = true};
 
 /// How the values of take_entries_op and add_entries_op are laid out.

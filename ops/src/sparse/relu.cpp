@@ -148,6 +148,7 @@ constexpr Op relu_backward_op{.name = "sparse_relu_backward",
                               .compose = compose_relu_backward,
                               .backward = relu_backward_backward,
                               .saves_inputs = bits(0, 2, 3),
+                              .keeps_half = true,
                               .sparse = true};
 
 TensorList compose_relu(Inputs inputs, const Attrs& /*attrs*/) {
@@ -158,6 +159,7 @@ constexpr Op relu_op{.name = "sparse_relu",
                      .compose = compose_relu,
                      .backward = relu_rule,
                      .saves_results = bits(0),
+                     .keeps_half = true,
                      .sparse = true};
 
 }  // namespace
