@@ -1,0 +1,18 @@
+// The passes for convolutions and pooling, in the order in which they run.
+#pragma once
+#include "compiler/src/graph.hpp"
+
+namespace spool::detail {
+
+/// max_pool(relu(x)) becomes relu(max_pool(x)), and the backward ops trade places too, so both rectifiers
+/// work on the pool's small side. Also for relu6, hardtanh, and leaky_relu with a positive slope.
+void move_activations_behind_pools(Graph& graph);
+
+/// Those who read a max pool's gradient only to sum its planes or for a convolution's gradients read the
+/// pooled gradient instead. If that leaves no reader, the large gradient is never made.
+void skip_unpooling(Graph& graph);
+
+/// An elementwise op of one input is applied while its convolution's result is in cache.
+void fuse_into_convolutions(Graph& graph);
+
+}  // namespace spool::detail

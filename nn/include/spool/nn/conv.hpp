@@ -1,0 +1,93 @@
+// Convolution layers.
+#pragma once
+#include <spool/nn/module.hpp>
+#include <spool/ops/conv.hpp>
+#include <spool/ops/pad.hpp>
+
+namespace spool::nn {
+
+struct Conv1dOptions {
+  int64_t stride = 1;
+  int64_t padding = 0;
+  int64_t dilation = 1;
+  int64_t groups = 1;
+  bool bias = true;
+  PadMode padding_mode = PadMode::constant;  ///< The constant is zero.
+};
+
+struct Conv2dOptions {
+  Size2d stride = 1;
+  Size2d padding = 0;
+  Size2d dilation = 1;
+  int64_t groups = 1;
+  bool bias = true;
+  PadMode padding_mode = PadMode::constant;  ///< The constant is zero.
+  /// If given, the layer takes one flattened image per row, dense or CSR. Only with zero padding.
+  Size2d image_size = 0;
+};
+
+struct ConvTranspose2dOptions {
+  Size2d stride = 1;
+  Size2d padding = 0;
+  Size2d output_padding = 0;
+  int64_t groups = 1;
+  bool bias = true;
+  Size2d dilation = 1;
+};
+
+class Conv1d : public Layer<Conv1d> {
+ public:
+  Conv1d(int64_t in_channels, int64_t out_channels, int64_t kernel_size, const Conv1dOptions& options = {});
+  Tensor forward(const Tensor& x) const;
+  void members(Members& members) override;
+  std::string settings() const override;
+
+  Tensor weight;  ///< [out_channels, in_channels / groups, kernel_size]
+  Tensor bias;    ///< [out_channels], or undefined.
+
+ private:
+  Conv1dOptions options_;
+};
+
+class Conv2d : public Layer<Conv2d> {
+ public:
+  Conv2d(int64_t in_channels, int64_t out_channels, Size2d kernel_size, const Conv2dOptions& options = {});
+  Tensor forward(const Tensor& x) const;
+  void members(Members& members) override;
+  std::string settings() const override;
+
+  Tensor weight;  ///< [out_channels, in_channels / groups, height, width]
+  Tensor bias;    ///< [out_channels], or undefined.
+
+ private:
+  Conv2dOptions options_;
+};
+
+class ConvTranspose2d : public Layer<ConvTranspose2d> {
+ public:
+  ConvTranspose2d(int64_t in_channels, int64_t out_channels, Size2d kernel_size,
+                  const ConvTranspose2dOptions& options = {});
+  Tensor forward(const Tensor& x) const;
+  void members(Members& members) override;
+  std::string settings() const override;
+
+  Tensor weight;  ///< [in_channels, out_channels / groups, height, width]
+  Tensor bias;    ///< [out_channels], or undefined.
+
+ private:
+  ConvTranspose2dOptions options_;
+};
+
+/// Adds zeros around the last two dims.
+class ZeroPad2d : public StatelessLayer<ZeroPad2d> {
+ public:
+  explicit ZeroPad2d(int64_t padding) : ZeroPad2d(padding, padding, padding, padding) {}
+  ZeroPad2d(int64_t left, int64_t right, int64_t top, int64_t bottom) : amounts_{left, right, top, bottom} {}
+  Tensor forward(const Tensor& x) const { return pad(x, amounts_); }
+  std::string settings() const override { return spool::to_string(amounts_); }
+
+ private:
+  Shape amounts_;
+};
+
+}  // namespace spool::nn

@@ -1,0 +1,86 @@
+// The vector code of convolutions. It works on packed blocks, in which each (channel, tap) pair of the sum
+// sees its values for all of the block's pixels as one contiguous run.
+#pragma once
+#include <cstdint>
+
+namespace spool::kernels {
+
+/// Where one (channel, tap) pair finds its run in the packed block, and its weight in a filter.
+struct ConvTerm {
+  int64_t run;
+  int64_t weight;
+};
+
+struct ConvBlock {
+  const ConvTerm* terms;
+  int64_t term_count;
+  int64_t pixels;
+  int64_t filters;
+  int64_t filter_stride;  ///< Between two filters' weights.
+  int64_t plane_stride;   ///< Between two filters' pixels.
+};
+
+/// What the sums start from: the results of earlier channels, or else a bias, or else zero.
+template <class T>
+struct ConvStart {
+  const T* planes;
+  int64_t plane_stride;
+  const T* bias;
+};
+
+/// Pixels [begin, end) of a block.
+struct PixelRange {
+  int64_t begin;
+  int64_t end;
+};
+
+/// The terms of a block come in `count` equal sets, each of which sees only padding outside its range.
+struct LiveTerms {
+  const PixelRange* ranges;
+  int64_t count;
+};
+
+/// A block whose rows lie `pitch` apart in the packed input, and `columns` apart in the result.
+struct ConvRows {
+  static constexpr int64_t fewest = 4;
+  int64_t rows;
+  int64_t columns;
+  int64_t pitch;
+};
+
+struct BoxStrides {
+  int64_t plane;
+  int64_t row;
+  int64_t column;
+};
+
+struct Box {
+  int64_t planes;
+  int64_t rows;
+  int64_t columns;
+  BoxStrides from;
+  BoxStrides to;
+};
+
+template <class T>
+struct ConvKernels {
+  int64_t lanes;
+  void (*copy_box)(const Box& box, const T* from, T* to);
+  /// planes[f][p] = start + the sum over terms of weight[f][term] * packed[term][p]
+  /// There are at least `lanes` pixels, and a multiple of that if `planes` is what the sums start from.
+  void (*apply_filters)(const ConvBlock& block, const LiveTerms& live, const T* packed, const T* weight,
+                        const ConvStart<T>& start, T* planes);
+  /// The same for one filter, which shares no loads with others: a term whose run starts one row below that
+  /// of the term before reuses its registers. With fewer columns than lanes, writes up to a vector too far.
+  void (*slide_filter)(const ConvBlock& block, const ConvRows& rows, const T* packed, const T* weight, T bias,
+                       T* plane);
+  /// weight[f][term] += the sum over pixels of planes[f][p] * packed[term][p]
+  void (*add_to_filters)(const ConvBlock& block, const T* packed, const T* planes, T* weight);
+  void (*add_into)(T* sum, const T* values, int64_t count);
+  void (*fill)(T* to, T value, int64_t count);
+};
+
+template <class T>
+const ConvKernels<T>& conv_kernels();
+
+}  // namespace spool::kernels
