@@ -18,7 +18,8 @@ Tensor in_layout_of(const Tensor& input, Tensor gradient) {
   const Layout layout = impl(gradient).layout;
   if (input.is_sparse() && layout != impl(input).layout)
     return sparse::with_values(input, sparse::values_at(gradient, input));
-  return !input.is_sparse() && layout == Layout::csr ? gradient.to_dense() : gradient;
+  if (!input.is_sparse() && layout == Layout::csr) return gradient.to_dense();
+  return gradient;  // Moved: a second handle would make with_own_values() copy it.
 }
 
 /// A gradient that is handed out may be written to, so it must share its values with nothing.
