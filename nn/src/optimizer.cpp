@@ -85,7 +85,7 @@ void update_slices(const ParameterGroup& group, const Operands& operands, const 
   const SparseParts& parts = impl(gradient).parts;
   const Op& op = *traits_of(group.attrs.rule).sliced;
   TensorList inputs(operands.begin(), operands.end());
-  inputs[op.updates] = parts.values.to(impl(inputs[0]).type.dtype);
+  inputs[op.updates] = parts.values;
   inputs.push_back(parts.indices);
   inputs.push_back(parts.extent);
   UpdateAttrs attrs = group.attrs;
@@ -94,18 +94,9 @@ void update_slices(const ParameterGroup& group, const Operands& operands, const 
 }
 
 void update(const ParameterGroup& group, Operands& operands, Tensor gradient) {
-  const Operand& type = impl(operands[0]).type;
-  if (is_half(type.dtype) || !type.contiguous) {
-    Operands widened = operands;
-    widened[0] = operands[0].to(state_dtype(type.dtype)).contiguous();
-    update(group, widened, std::move(gradient));
-    operands[0].copy_(widened[0]);
-    return;
-  }
   const Layout layout = impl(gradient).layout;
   if (layout == Layout::sliced && group.keeps_sparse) return update_slices(group, operands, gradient);
   if (layout != Layout::strided) gradient = gradient.to_dense();
-  if (impl(gradient).type.dtype != type.dtype) gradient = gradient.to(type.dtype);
   const Op& op = *traits_of(group.attrs.rule).dense;
   const ScopedValue filled(operands[op.updates], std::move(gradient));
   apply_op(op, operands, group.attrs);

@@ -1,0 +1,314 @@
+#include <spool/core/settings.hpp>
+#include <spool/io/tensor_files.hpp>
+#include <spool/nn/layers.hpp>
+#include <spool/ops/arithmetic.hpp>
+#include <spool/ops/create.hpp>
+#include <spool/ops/indexing.hpp>
+#include <spool/ops/random.hpp>
+#include <spool/ops/views.hpp>
+#include <spool/optim/clip.hpp>
+#include <spool/optim/schedules.hpp>
+
+#include <cmath>
+
+#include "core/src/tensor_impl.hpp"
+#include "tests/support/expect.hpp"
+#include "tests/support/paths.hpp"
+
+using namespace spool;
+using namespace spool::optim;
+using namespace spool::test;
+
+namespace {
+
+using Tensors = std::vector<Tensor>;
+
+struct Setting {
+  std::string name;  ///< As in tests/reference/optimizers.py.
+  Optimizer (*make)(const Tensors&);
+};
+
+const Setting settings[] = {
+    {"sgd", [](const Tensors& p) -> Optimizer { return SGD(p, {.lr = 0.1}); }},
+    {"sgd decay",
+     [](const Tensors& p) -> Optimizer {
+       return SGD(p, {.lr = 0.01, .weight_decay = 0.1, .maximize = true});
+     }},
+    {"sgd dampening",
+     [](const Tensors& p) -> Optimizer { return SGD(p, {.lr = 0.1, .momentum = 0.9, .dampening = 0.3}); }},
+    {"sgd nesterov",
+     [](const Tensors& p) -> Optimizer {
+       return SGD(p, {.lr = 0.1, .momentum = 0.8, .weight_decay = 0.1, .nesterov = true});
+     }},
+    {"adam", [](const Tensors& p) -> Optimizer { return Adam(p); }},
+    {"adam options",
+     [](const Tensors& p) -> Optimizer {
+       return Adam(p, {.lr = 0.1, .weight_decay = 0.1, .betas = {0.5, 0.9}, .eps = 1e-2, .maximize = true});
+     }},
+    {"adamw", [](const Tensors& p) -> Optimizer { return AdamW(p, {.lr = 0.1}); }},
+    {"rmsprop", [](const Tensors& p) -> Optimizer { return RMSprop(p); }},
+    {"rmsprop momentum",
+     [](const Tensors& p) -> Optimizer {
+       return RMSprop(p, {.alpha = 0.9, .weight_decay = 0.1, .momentum = 0.5});
+     }},
+    {"rmsprop centered",
+     [](const Tensors& p) -> Optimizer { return RMSprop(p, {.eps = 1e-3, .centered = true}); }},
+    {"adagrad", [](const Tensors& p) -> Optimizer { return Adagrad(p); }},
+    {"adagrad options",
+     [](const Tensors& p) -> Optimizer {
+       return Adagrad(p, {.lr = 0.1, .lr_decay = 0.2, .weight_decay = 0.1, .initial_accumulator_value = 0.5});
+     }},
+};
+
+StateDict from_pytorch() {
+  return io::load_safetensors(source_path("tests/reference/optimizers.safetensors"));
+}
+
+Tensor parameter_like(const Tensor& values) { return values.detach().clone().requires_grad_(); }
+
+void step_with(Optimizer& optimizer, const Tensor& gradient) {
+  optimizer.parameters()[0].set_grad(gradient);
+  optimizer.step();
+}
+
+/// Random slices at `indices` along `dim`, and one unused slot whose index and values must never be read.
+Tensor sliced_gradient(const Shape& shape, int64_t dim, std::vector<int64_t> indices) {
+  const int64_t count = std::ssize(indices);
+  indices.push_back(int64_t{1} << 40);
+  const Tensor values = randn(shape.erased(dim).inserted(0, count + 1));
+  select(values, 0, count).fill_(NAN);
+  return detail::make_sparse(detail::Layout::sliced, shape,
+                             {longs({count}, {}), longs(indices), values, dim});
+}
+
+}  // namespace
+
+TEST_CASE("optimizers agree with PyTorch over twenty steps, each parameter counting its own") {
+  const StateDict expected = from_pytorch();
+  for (const Setting& setting : settings) {
+    for (const DType dtype : {DType::f64, DType::f32}) {
+      CAPTURE(setting.name);
+      const Tensor steady = parameter_like(expected.at("start").to(dtype));
+      const Tensor pausing = parameter_like(steady);
+      Optimizer optimizer = setting.make({steady, pausing});
+      int step = 0;
+      for (const Tensor& gradient : unbind(expected.at("gradients").to(dtype))) {
+        optimizer.zero_grad();
+        if (step++ % 3 != 0) pausing.set_grad(gradient);
+        step_with(optimizer, gradient);
+      }
+      CHECK(is_close(stack({steady, pausing}).to(DType::f64), expected.at(setting.name),
+                     dtype == DType::f64 ? 1e-13 : 2e-6));
+    }
+  }
+}
+
+TEST_CASE("Adam corrects its bias from the first step") {
+  const Tensor w = zeros({1}).requires_grad_();
+  Adam adam({w}, {.lr = 0.1});
+  step_with(adam, ones({1}));
+  CHECK(has_values(w, {-0.1}, 1e-7));
+}
+
+TEST_CASE("no optimizer's state decays into denormals") {
+  for (const Setting& setting : {settings[2], settings[4], settings[9]}) {
+    Optimizer optimizer = setting.make({zeros({3}).requires_grad_()});
+    const StateDict state = optimizer.state_dict();
+    step_with(optimizer, ones({3}));
+    optimizer.parameters()[0].set_grad(zeros({3}));
+    int denormals = 0;
+    for (int step = 0; step < 100000; ++step) {
+      optimizer.step();
+      if (step % 100 != 0) continue;
+      for (const auto& [key, tensor] : state) {
+        const double smallest = tensor.dtype() == DType::f32 ? double{std::numeric_limits<float>::min()}
+                                                             : std::numeric_limits<double>::min();
+        for (const double value : tensor.to_vector<double>())
+          denormals += value != 0 && std::abs(value) < smallest;
+      }
+    }
+    CHECK_MESSAGE(denormals == 0, setting.name);
+  }
+}
+
+TEST_CASE("an optimizer resumed from its state gives the bits of an unbroken run") {
+  manual_seed(1);
+  const Tensors gradients = unbind(randn({6, 21}));
+  for (const Setting& setting : settings) {
+    CAPTURE(setting.name);
+    const Tensor straight = randn({21}).requires_grad_();
+    Optimizer first = setting.make({straight});
+    for (size_t i = 0; i < 3; ++i) step_with(first, gradients[i]);
+    const Tensor resumed = parameter_like(straight);
+    Optimizer second = setting.make({resumed});
+    second.set_lr(7);
+    second.load_state_dict(first.state_dict());
+    for (size_t i = 3; i < 6; ++i) {
+      step_with(first, gradients[i]);
+      step_with(second, gradients[i]);
+    }
+    CHECK(same_bits(resumed, straight));
+  }
+  Adam adam({zeros({2})});
+  CHECK(refuses([&] { adam.load_state_dict(Adagrad({zeros({2})}).state_dict()); },
+                {"Adam", "state.0.exp_avg", "state.0.sum"}));
+  CHECK(adam.lr() == 1e-3);
+}
+
+TEST_CASE("a sparse gradient gives the result of the dense one, along any dim") {
+  manual_seed(2);
+  const ForcedWorkers workers(3);
+  std::vector<int64_t> many;
+  for (int64_t i = 0; i < 900; i += 2) many.push_back(i);
+  for (const Setting& setting : settings) {
+    for (const auto& [shape, dim] :
+         {std::pair<Shape, int64_t>{{900, 9}, 0}, {{3, 900}, 1}, {{900}, 0}, {{2, 900, 3}, 1}}) {
+      CAPTURE(setting.name);
+      const Tensor sparse = randn(shape).requires_grad_();
+      const Tensor dense = parameter_like(sparse);
+      Optimizer on_sparse = setting.make({sparse});
+      Optimizer on_dense = setting.make({dense});
+      for (const std::vector<int64_t>& indices : {many, {}, {0, 7, 899}}) {
+        const Tensor gradient = sliced_gradient(shape, dim, indices);
+        step_with(on_sparse, gradient);
+        step_with(on_dense, gradient.to_dense());
+      }
+      CHECK(same_bits(sparse, dense));
+    }
+  }
+}
+
+TEST_CASE("lazy Adam moves only the slices that the gradient names") {
+  manual_seed(3);
+  for (const int64_t dim : {0, 1}) {
+    const Tensor lazy = randn({5, 5}).requires_grad_();
+    const Tensor dense = parameter_like(lazy);
+    AdamW on_lazy({lazy}, {.lr = 0.1, .lazy = true});
+    AdamW on_dense({dense}, {.lr = 0.1});
+    Tensor before;
+    for (const std::vector<int64_t>& indices : {std::vector<int64_t>{0, 1, 2, 3, 4}, {1, 3}}) {
+      before = lazy.detach().clone();
+      const Tensor gradient = sliced_gradient({5, 5}, dim, indices);
+      step_with(on_lazy, gradient);
+      step_with(on_dense, gradient.to_dense());
+    }
+    CHECK(same_bits(gather(lazy, longs({1, 3}), dim), gather(dense, longs({1, 3}), dim)));
+    CHECK(same_bits(gather(lazy, longs({0, 2, 4}), dim), gather(before, longs({0, 2, 4}), dim)));
+  }
+}
+
+TEST_CASE("half, transposed and converted parameters are updated") {
+  const Tensor half = zeros({2}, DType::f16).requires_grad_();
+  Adam on_half({half}, {.lr = 0.25});
+  step_with(on_half, floats({1e-4F, 0}).to(DType::f16));  // Its square, and eps, are 0 in f16.
+  CHECK(has_values(half, {-0.25, 0}));
+
+  const Tensor memory = zeros({2, 3});
+  SGD on_view({transpose(memory, 0, 1).detach().requires_grad_()}, {.lr = 1, .momentum = 0.5});
+  step_with(on_view, floats({1, 2, 3, 4, 5, 6}, {3, 2}));
+  CHECK(has_values(memory, {-1, -3, -5, -2, -4, -6}));
+
+  nn::Linear layer(1, 1, {.bias = false});
+  SGD sgd(layer.parameters(), {.lr = 1, .momentum = 0.5});
+  layer.weight.detach().zero_();
+  step_with(sgd, ones({1, 1}));
+  layer.to(DType::f64);
+  sgd.step();
+  CHECK(has_values(layer.weight, {-2.5}));
+}
+
+TEST_CASE("groups have their own options and rates, and survive a move") {
+  const Tensor a = zeros({}).requires_grad_();
+  const Tensor b = ones({}).requires_grad_();
+  SGD made({a}, {.lr = 1});
+  made.add_param_group({b}, {.lr = 0.5, .weight_decay = 1});
+  SGD sgd = std::move(made);
+  (a + b).backward();
+  sgd.step();
+  CHECK(has_values(stack({a, b}), {-1, 0}));
+  sgd.set_lr(1, 4);
+  CHECK((sgd.lr(0) == 1 && sgd.lr(1) == 4));
+  sgd.set_lr(floats({2}));
+  CHECK((sgd.lr(0) == 2 && sgd.lr(1) == 2));
+  sgd.zero_grad();
+  CHECK(!b.grad().defined());
+  CHECK(refuses([&] { made.step(); }, {"moved from"}));  // NOLINT(bugprone-use-after-move)
+  CHECK(refuses([&] { sgd.set_lr(2, 1); }, {"group 2", "2 groups"}));
+  CHECK(refuses([&] { sgd.add_param_group({b}, {}); }, {"given before"}));
+}
+
+TEST_CASE("optimizers refuse bad parameters and options") {
+  const Tensor w = ones({2, 2}).requires_grad_();
+  CHECK(refuses([&] { SGD({}, {}); }, {"SGD", "no parameters"}));
+  CHECK(refuses([&] { SGD({w, w}, {}); }, {"parameter 1", "given before"}));
+  CHECK(refuses([&] { SGD({w * 2}, {}); }, {"result of an op"}));
+  CHECK(refuses([&] { SGD({w, Tensor()}, {}); }, {"parameter 1 is undefined"}));
+  CHECK(refuses([&] { SGD({longs({1})}, {}); }, {"i64"}));
+  CHECK(refuses([&] { SGD({w.detach().to_sparse()}, {}); }, {"sparse", "to_dense()"}));
+  CHECK(refuses([&] { SGD({w}, {.lr = NAN}); }, {"lr", "nan"}));
+  CHECK(refuses([&] { SGD({w}, {.nesterov = true}); }, {"nesterov needs a momentum"}));
+  CHECK(refuses([&] { Adam({w}, {.betas = {0.9, 1}}); }, {"Adam", "betas[1]", "got 1"}));
+  CHECK(refuses([&] { Adagrad({w}, {.eps = -1}); }, {"eps", "-1"}));
+}
+
+TEST_CASE("a refused step changes nothing") {
+  const float fixed[] = {1};
+  const Tensor w = zeros({1}).requires_grad_();
+  const Tensor read_only = borrow(fixed, {1}).requires_grad_();
+  Adam adam({w, read_only});
+  (w + read_only).backward();
+  CHECK(refuses([&] { adam.step(); }, {"Adam", "read-only"}));
+  CHECK(has_values(w, {0}));
+  CHECK(has_values(adam.state_dict().at("state.0.step"), {0}));
+}
+
+TEST_CASE("schedules agree with PyTorch, and resume") {
+  const StateDict expected = from_pytorch();
+  const std::pair<std::string, Schedule (*)(Optimizer&)> schedules[] = {
+      {"step", [](Optimizer& o) -> Schedule { return StepLR(o, {.step_size = 3, .gamma = 0.5}); }},
+      {"cosine",
+       [](Optimizer& o) -> Schedule { return CosineAnnealingLR(o, {.T_max = 12, .eta_min = 0.01}); }},
+      {"linear", [](Optimizer& o) -> Schedule { return LinearLR(o); }},
+      {"warm cosine",
+       [](Optimizer& o) -> Schedule { return CosineAnnealingLR(o, {.T_max = 16, .warmup_steps = 4}); }},
+  };
+  for (const auto& [name, make] : schedules) {
+    SGD sgd({zeros({1})}, {.lr = 0.3});
+    Schedule schedule = make(sgd);
+    std::vector<double> rates;
+    for (int step = 0; step < 20; ++step, schedule.step()) rates.push_back(sgd.lr());
+    CHECK_MESSAGE(has_values(expected.at(name), rates, 1e-14), name);
+
+    SGD other({zeros({1})}, {.lr = 5});
+    Schedule resumed = make(other);
+    resumed.load_state_dict(schedule.state_dict());
+    CHECK(resumed.steps() == 20);
+    CHECK(other.lr() == sgd.lr());
+  }
+  SGD sgd({zeros({1})});
+  CHECK(refuses([&] { StepLR(sgd, {}); }, {"StepLR", "step_size", "got 0"}));
+}
+
+TEST_CASE("clipping scales or clamps all gradients, and keeps sparse ones sparse") {
+  const Tensors parameters = {zeros({2}).requires_grad_(), zeros({3, 1}).requires_grad_(), zeros({1})};
+  const auto set_gradients = [&] {
+    parameters[0].set_grad(floats({3, -4}));
+    parameters[1].set_grad(detail::make_sparse(detail::Layout::sliced, {3, 1},
+                                               {longs({1}, {}), longs({2, 0}), floats({-12, NAN}, {2, 1})}));
+  };
+  for (const auto& [type, norm] : {std::pair{2.0, 13.0}, {1, 19}, {INFINITY, 12}}) {
+    set_gradients();
+    CHECK(has_values(clip_grad_norm_(parameters, 100, type), {norm}, 1e-6));
+    CHECK(has_values(parameters[0].grad(), {3, -4}));
+    clip_grad_norm_(parameters, norm / 2, type);
+    CHECK(has_values(parameters[0].grad(), {1.5, -2}, 1e-6));
+    CHECK(has_values(parameters[1].grad(), {0, 0, -6}, 1e-6));
+    CHECK(parameters[1].grad().is_sparse());
+  }
+  set_gradients();
+  clip_grad_value_(parameters, 3.5);
+  CHECK(has_values(parameters[0].grad(), {3, -3.5}));
+  CHECK(has_values(parameters[1].grad(), {0, 0, -3.5}));
+  CHECK(has_values(clip_grad_norm_({parameters[2]}, 1), {0}));
+  CHECK(refuses([&] { clip_grad_norm_(parameters, -1); }, {"max_norm", "-1"}));
+}
