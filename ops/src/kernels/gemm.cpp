@@ -259,13 +259,13 @@ HWY_INLINE int64_t block_size(int64_t size, int64_t most, int64_t unit) {
 
 /// B is read where it lies if it stays in L1, or if too few rows of A would share the copy.
 bool should_pack_b(const GemmShape& shape) {
-  return shape.b.column != 1 || (shape.m > 2 * tile_rows && shape.k * shape.b.row > l1_block + l1_block / 2);
+  return shape.b.column != 1 || (shape.m > 4 * tile_rows && shape.k * shape.b.row > l1_block + l1_block / 2);
 }
 /// A transposed A takes a cache line for each step of the depth, and long strides crowd them into few sets.
-bool should_pack_a(const GemmShape& shape) {
-  return shape.a.row == 1 && shape.a.column > 16 && shape.k * shape.a.column > l1_block &&
-         shape.n > 2 * panel_width;
+bool is_scattered_a(const GemmShape& shape) {
+  return shape.a.row == 1 && shape.a.column > 16 && shape.k * shape.a.column > l1_block;
 }
+bool should_pack_a(const GemmShape& shape) { return is_scattered_a(shape) && shape.n > 2 * panel_width; }
 
 /// Estimates in cycles, of a core that does two vector multiply-adds in each.
 double outer_cycles(const GemmShape& shape, bool turns_result) {
@@ -275,7 +275,7 @@ double outer_cycles(const GemmShape& shape, bool turns_result) {
   double cycles = k * std::max(m * vectors * (vectors == 1 ? 0.67 : 0.5), 4.0) + m * vectors;
   if (should_pack_b(shape))
     cycles += k * vectors * (shape.b.column == 1 ? 2 : shape.b.row == 1 ? 3 : 2 * lanes);
-  if (should_pack_a(shape)) cycles += k * m * 0.5;
+  if (is_scattered_a(shape)) cycles += k * m * 0.5;
   if (turns_result) return cycles + 5 * n * static_cast<double>(divide_up(shape.m, lanes)) + 50;
   return shape.n % lanes == 0 ? cycles : cycles + 8 * m + 2 * k;
 }
@@ -296,7 +296,7 @@ void plan_outer(Gemm& gemm) {
   gemm.packs_b = should_pack_b(shape);
   if (!gemm.packs_b && !gemm.turns_result && shape.k * shape.n > l2_block) {
     // B comes from afar and is used once: a few long rows at a time are what the prefetcher follows.
-    gemm.depth = block_size(shape.k, 16, 1);
+    gemm.depth = block_size(shape.k, 32, 1);
     gemm.width = block_size(shape.n, 1024, panel_width);
   } else {
     gemm.depth =
