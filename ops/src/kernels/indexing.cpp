@@ -65,14 +65,24 @@ struct Either {
   }
 };
 
+/// Where an index moves a single element, even a well-predicted branch on its type costs too much.
+template <class Body>
+HWY_INLINE void visit_index(IndexList index, const Body& body) {
+  if (index.wide) return body(static_cast<const int64_t*>(index.values));
+  body(static_cast<const int32_t*>(index.values));
+}
+
 template <class T>
 HWY_INLINE void gather_elements(const GatherPlan plan, const T* x, IndexList index, T* out, int64_t first,
                                 int64_t last) {
-  static constexpr T zero = 0;
-  for (int64_t i = first; i < last; ++i) {
-    const int64_t slot = index[i];
-    copy_element(out + i, slot == plan.skipped ? &zero : x + slot * plan.slot_stride);
-  }
+  visit_index(index, [=](const auto* slots) HWY_ATTR {
+#pragma GCC unroll 2
+    for (int64_t i = first; i < last; ++i) {
+      T element = 0;
+      if (HWY_LIKELY(slots[i] != plan.skipped)) copy_element(&element, x + slots[i] * plan.slot_stride);
+      copy_element(out + i, &element);
+    }
+  });
 }
 
 template <class T>
@@ -113,13 +123,15 @@ void gather(const GatherPlan& plan, const void* x, IndexList index, void* out, i
 }
 
 template <class T, class Write>
-HWY_INLINE void spread_elements(const SpreadPlan plan, T* x, const T* collection, IndexList to,
-                                IndexList from, int64_t low, int64_t high) {
-  for (int64_t i = 0; i < plan.count; ++i) {
-    const int64_t slot = to[i];
-    if (slot < low || slot >= high || slot == plan.skipped) continue;
-    Write::apply(x + slot, collection + (from.values != nullptr ? from[i] : i), 1);
-  }
+HWY_INLINE void spread_elements(const SpreadPlan plan, T* x, const T* collection, IndexList to, int64_t low,
+                                int64_t high) {
+  visit_index(to, [=](const auto* slots) HWY_ATTR {
+    for (int64_t i = 0; i < plan.count; ++i) {
+      const int64_t slot = slots[i];
+      if (HWY_LIKELY(slot >= low && slot < high && slot != plan.skipped))
+        Write::apply(x + slot, collection + i, 1);
+    }
+  });
 }
 
 template <class T, class Write>
@@ -149,8 +161,8 @@ void spread(const SpreadPlan& plan, void* x, const void* collection, IndexList t
     const int64_t high = std::min(end - start, plan.size);
     T* target = static_cast<T*>(x) + start * plan.inner;
     const T* source = static_cast<const T*>(collection) + outer * plan.collection_size * plan.inner;
-    if (plan.inner == 1 && plan.run == 1) {
-      spread_elements<T, Write>(plan, target, source, to, from, low, high);
+    if (plan.inner == 1 && from.values == nullptr) {
+      spread_elements<T, Write>(plan, target, source, to, low, high);
     } else {
       spread_slices<T, Write>(plan, target, source, to, from, low, high);
     }
