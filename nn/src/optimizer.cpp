@@ -97,9 +97,8 @@ void update(const ParameterGroup& group, Operands& operands, Tensor gradient) {
   const Layout layout = impl(gradient).layout;
   if (layout == Layout::sliced && group.keeps_sparse) return update_slices(group, operands, gradient);
   if (layout != Layout::strided) gradient = gradient.to_dense();
-  const Op& op = *traits_of(group.attrs.rule).dense;
-  const ScopedValue filled(operands[op.updates], std::move(gradient));
-  apply_op(op, operands, group.attrs);
+  const ScopedValue filled(operands[operands.size() - 2], std::move(gradient));
+  apply_dense_update(operands, group.attrs);
 }
 
 }  // namespace

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/src/apply.hpp"
+#include "core/src/context.hpp"
 #include "core/src/dtypes.hpp"
 #include "core/src/parallel.hpp"
 
@@ -116,31 +118,47 @@ void check_sliced(const Call& call, ResultTypes& results) {
   }
 }
 
-int workers_for_update(const Call& call, int64_t elements) {
-  return workers_for(elements * (1 + traits_of(call.attrs.as<UpdateAttrs>().rule).state_arrays) / 8);
+int workers_for_update(UpdateRule rule, int64_t elements) {
+  return workers_for(elements * (1 + traits_of(rule).state_arrays) / 8);
 }
 
-void choose_dense(const Call& call, Kernel& kernel) {
-  static constexpr int64_t block = 64;  // Shares are whole cache lines.
-  const int64_t count = call.in(0).numel;
-  const size_t gradient = call.op.updates;
-  const int workers = workers_for_update(call, count);
-  visit_floating(call.in(0).dtype, [&]<class T>(T) {
-    kernel.set([=, updater = Updater<T>(call.attrs.as<UpdateAttrs>())](const Buffers& b) {
-      const UpdateStep<T> step = updater.begin(b.results, *b.in<double>(gradient + 1));
-      parallel_for(workers, (count + block - 1) / block, [&](int64_t begin, int64_t end, int) {
-        const int64_t first = begin * block;
-        updater.run(step, b.in<T>(gradient) + first, {first, std::min(end * block, count) - first});
-      });
+template <class T>
+struct DenseUpdate {
+  DenseUpdate(const UpdateAttrs& attrs, int64_t elements)
+      : updater(attrs), count(elements), workers(workers_for_update(attrs.rule, elements)) {}
+
+  void operator()(const Buffers& b) const {
+    constexpr int64_t block = 64;  // Shares are whole cache lines.
+    const size_t gradient = traits_of(updater.attrs.rule).dense->updates;
+    const UpdateStep<T> step = updater.begin(b.results, *b.in<double>(gradient + 1));
+    parallel_for(workers, (count + block - 1) / block, [&](int64_t begin, int64_t end, int) {
+      const int64_t first = begin * block;
+      updater.run(step, b.in<T>(gradient) + first, {first, std::min(end * block, count) - first});
     });
+  }
+
+  Updater<T> updater;
+  int64_t count;
+  int workers;
+};
+
+void choose_dense(const Call& call, Kernel& kernel) {
+  visit_floating(call.in(0).dtype, [&]<class T>(T) {
+    kernel.set(DenseUpdate<T>(call.attrs.as<UpdateAttrs>(), call.in(0).numel));
   });
+}
+
+bool is_plain(const TensorImpl& tensor) {
+  return tensor.type.contiguous && !is_half(tensor.type.dtype) && tensor.storage->device == Device::cpu &&
+         tensor.storage->kind == Storage::Kind::owned;
 }
 
 /// Updates some of a gradient's slices. Those lie far apart, so each is fetched while earlier ones are worked
 /// on.
 template <class T>
 struct SliceUpdate {
-  void prefetch(int64_t offset) const {
+  /// Were it not inlined, GCC would take it for a function without effect, and drop its calls.
+  [[gnu::always_inline]] void prefetch(int64_t offset) const {
     __builtin_prefetch(step.parameter + offset, 1);
     for (int array = 0; array < arrays; ++array) __builtin_prefetch(step.state[array] + offset, 1);
   }
@@ -204,7 +222,7 @@ void choose_sliced(const Call& call, Kernel& kernel) {
   const AroundDim shape(call.in(0).shape, attrs.dim);
   const size_t gradient = call.op.updates;
   const int arrays = traits_of(attrs.rule).state_arrays;
-  const int workers = workers_for_update(call, call.in(gradient).numel * (shape.inner == 1 ? 16 : 2));
+  const int workers = workers_for_update(attrs.rule, call.in(gradient).numel * (shape.inner == 1 ? 16 : 2));
   visit_floating(call.in(0).dtype, [&]<class T>(T) {
     kernel.set([=, updater = Updater<T>(attrs)](const Buffers& b) {
       const SliceUpdate<T> update{updater.begin(b.results, *b.in<double>(gradient + 1)),
@@ -229,6 +247,24 @@ constexpr Op sliced_update(const char* name, uint32_t updates) {
 }
 
 }  // namespace
+
+void apply_dense_update(Inputs inputs, const UpdateAttrs& attrs) {
+  const Op& op = *traits_of(attrs.rule).dense;
+  const TensorImpl& parameter = impl(inputs[0]);
+  const TensorImpl& gradient = impl(inputs[op.updates]);
+  bool direct = !recording() && context.observer == nullptr && is_plain(parameter) && is_plain(gradient);
+  for (size_t i = 0; i < op.updates; ++i) direct &= impl(inputs[i]).storage != gradient.storage;
+  if (!direct) {
+    apply_op(op, inputs, attrs);
+    return;
+  }
+  void* addresses[max_inputs];
+  for (size_t i = 0; i < inputs.size(); ++i) addresses[i] = impl(inputs[i]).data();
+  for (size_t i = 0; i < op.updates; ++i) ++impl(inputs[i]).storage->version;
+  visit_floating(parameter.type.dtype, [&]<class T>(T) {
+    DenseUpdate<T>(attrs, parameter.type.numel)({addresses, addresses});
+  });
+}
 
 constexpr Op sgd_op = dense_update("sgd", 1);
 constexpr Op sgd_momentum_op = dense_update("sgd_momentum", 3);

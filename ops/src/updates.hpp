@@ -51,6 +51,10 @@ constexpr bool uses_state_array(const UpdateAttrs& attrs, int array) {
          (array == 1 ? attrs.beta1 != 0 : attrs.centered != 0);
 }
 
+/// apply_op() for inputs that are known to fit each other and to be writable. Where it can, it runs the
+/// kernel directly: on a small parameter, checking six inputs again would cost three times the update.
+void apply_dense_update(Inputs inputs, const UpdateAttrs& attrs);
+
 /// An update as a kernel captures it, for T float or double. A kernel that makes the gradient itself calls
 /// begin() once, then `run` on each tile, in any order and on any thread.
 template <class T>

@@ -74,9 +74,8 @@ template <UpdateRule rule, class T, class At, class V>
 HWY_INLINE void update_vector(const UpdateStep<T>& s, bool adjusts, const At& place, V g) {
   const hn::ScalableTag<T> d;
   V parameter = place.load(s.parameter);
-  if (adjusts) {
-    if (s.maximize) g = hn::Neg(g);
-    if (s.weight_decay != 0) g = hn::MulAdd(hn::Set(d, s.weight_decay), parameter, g);
+  if (HWY_UNLIKELY(adjusts)) {
+    g = hn::MulAdd(hn::Set(d, s.weight_decay), parameter, hn::Mul(hn::Set(d, s.maximize ? T{-1} : T{1}), g));
   }
   if constexpr (rule == UpdateRule::adam) parameter = hn::Mul(parameter, hn::Set(d, s.shrink));
   place.store(hn::NegMulAdd(hn::Set(d, s.rate), direction<rule>(s, place, g), parameter), s.parameter);
@@ -93,6 +92,7 @@ void update_tile(const UpdateStep<T>& step, const T* gradient, const UpdateTile&
     const int64_t start = tile.offset + row * tile.stride;
     const T* g = gradient + row * tile.gradient_stride;
     int64_t i = 0;
+#pragma GCC unroll 2
     for (; i + lanes_of<D> <= tile.columns; i += lanes_of<D>) {
       update_vector<rule>(s, adjusts, Place<T, true>{start + i, lanes_of<D>}, hn::LoadU(D{}, g + i));
     }
