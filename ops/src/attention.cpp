@@ -10,6 +10,7 @@
 #include <cmath>
 
 #include "core/src/apply.hpp"
+#include "ops/src/pointwise.hpp"
 #include "ops/src/reduce.hpp"
 #include "ops/src/softmax.hpp"
 
@@ -21,9 +22,8 @@ Shape batch_dims_of(const Tensor& x) { return x.shape().erased(x.dim() - 1).eras
 void check_attention(const char* who, const Tensor& query, const Tensor& key, const Tensor& value,
                      const AttentionOptions& options) {
   for (const Tensor* x : {&query, &key, &value}) {
-    require_defined(who, *x);
+    require_dense(who, *x);
     require_floating(who, x->dtype());
-    if (x->is_sparse()) fail(who, "takes no sparse tensor: call to_dense() first");
     if (x->dim() < 2) fail(who, "query, key and value need [..., length, features], got {}", x->shape());
     if (x->dtype() != query.dtype()) fail(who, "dtypes differ: {} and {}", query.dtype(), x->dtype());
   }

@@ -15,13 +15,13 @@
 #include "ops/src/kernels/fold.hpp"
 #include "ops/src/kernels/norm.hpp"
 #include "ops/src/norm.hpp"
+#include "ops/src/pointwise.hpp"
 #include "ops/src/reduce.hpp"
 
 namespace spool::detail {
 
 void check_norm_input(const char* who, const Tensor& x, double eps) {
-  require_defined(who, x);
-  if (x.is_sparse()) fail(who, "takes no sparse tensor: call to_dense() first");
+  require_dense(who, x);
   require_floating(who, x.dtype());
   if (!(eps >= 0)) fail(who, "eps must not be negative, got {}", eps);
 }

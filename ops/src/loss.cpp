@@ -9,6 +9,7 @@
 
 #include "core/src/apply.hpp"
 #include "core/src/dtypes.hpp"
+#include "ops/src/pointwise.hpp"
 #include "ops/src/reduce.hpp"
 
 namespace spool::detail {
@@ -26,9 +27,8 @@ namespace {
 
 /// Checks the two, and gives the dtype of their loss.
 DType check_pair(const char* who, const Tensor& input, const Tensor& target) {
-  require_defined(who, input);
-  require_defined(who, target);
-  if (input.is_sparse() || target.is_sparse()) fail(who, "takes no sparse tensor: call to_dense() first");
+  require_dense(who, input);
+  require_dense(who, target);
   broadcast_shapes(who, input.shape(), target.shape());
   const DType dtype = result_dtype({input, target});
   require_floating(who, dtype);

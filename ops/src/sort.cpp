@@ -11,6 +11,7 @@
 #include "core/src/apply.hpp"
 #include "core/src/dtypes.hpp"
 #include "core/src/parallel.hpp"
+#include "ops/src/pointwise.hpp"
 
 namespace spool::detail {
 namespace {
@@ -85,8 +86,7 @@ const OpRegistration registration{&argsort_op};
 
 /// Checks `x` and `dim`, and gives the size along it; a scalar has one element.
 int64_t size_along(const char* who, const Tensor& x, int64_t dim) {
-  require_defined(who, x);
-  if (x.is_sparse()) fail(who, "takes no sparse tensor: call to_dense() first");
+  require_dense(who, x);
   dim = wrap_dim(who, dim, x.dim());
   return x.dim() == 0 ? 1 : x.size(dim);
 }

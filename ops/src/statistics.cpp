@@ -9,6 +9,7 @@
 #include <cmath>
 
 #include "core/src/apply.hpp"
+#include "ops/src/pointwise.hpp"
 #include "ops/src/reduce.hpp"
 
 namespace spool::detail {
@@ -16,8 +17,7 @@ namespace {
 
 /// Checks `x` and `dims` in the caller's name, and gives the number of elements behind each result.
 int64_t checked_count(const char* who, const Tensor& x, const DimList& dims) {
-  require_defined(who, x);
-  if (x.is_sparse()) fail(who, "takes no sparse tensor: call to_dense() first");
+  require_dense(who, x);
   return DimSet(who, dims, x.dim()).count(x.shape());
 }
 

@@ -172,7 +172,8 @@ HWY_INLINE void line_backward(const NormBackward<T> a, const Line line, Vector<T
 
 template <class T, class Visit>
 HWY_INLINE void each_channel(const ChannelLayout& layout, int64_t begin, int64_t end, const Visit& visit) {
-  const auto count = repeated(static_cast<T>(layout.batch * layout.plane));
+  // An empty batch gets statistics of 0, and so gradients of 0, not NaN.
+  const auto count = repeated(static_cast<T>(std::max<int64_t>(layout.batch * layout.plane, 1)));
   if (layout.plane == 1) {
     for (int64_t first = begin; first < end; first += width<T>) {
       visit(Features<T>{{first, std::min(width<T>, end - first), layout.batch, layout.channels}}, count);
