@@ -5,17 +5,6 @@
 #include "ops/src/sparse/dispatch.hpp"
 
 namespace spool::detail {
-namespace {
-
-void require_shape_of(const char* who, const Tensor& target, const Shape& shape) {
-  if (shape != target.shape()) {
-    fail(who, "a result of shape {} does not fit the target's shape {}", shape, target.shape());
-  }
-}
-
-int kind_of(DType dtype) { return is_floating(dtype) ? 2 : dtype == DType::boolean ? 0 : 1; }
-
-}  // namespace
 
 Tensor apply_as(DType dtype, const Op& op, const Tensor& x, const Attrs& attrs) {
   return x.dtype() == dtype ? apply_op(op, {x}, attrs) : apply_op(op, {x.to(dtype)}, attrs);
@@ -56,20 +45,9 @@ void require_dense(const char* who, const Tensor& x) {
 Tensor update(const char* who, const Op& op, Inputs inputs, const Attrs& attrs) {
   const Tensor& target = inputs[0];
   for (size_t i = 0; i < inputs.size(); ++i) require_dense(who, inputs[i]);
-  for (size_t i = 1; i < inputs.size(); ++i) {
-    require_shape_of(who, target, broadcast_shapes(who, target.shape(), inputs[i].shape()));
-  }
   if (check_writable(who, target, inputs)) return apply_in_place(op, target, inputs, attrs);
   apply_into(op, target, inputs, attrs);
   return target;
-}
-
-Tensor store_result(const char* who, const Tensor& target, const Tensor& result) {
-  require_shape_of(who, target, result.shape());
-  if (kind_of(result.dtype()) > kind_of(target.dtype())) {
-    fail(who, "a result of dtype {} does not fit the target's dtype {}", result.dtype(), target.dtype());
-  }
-  return target.copy_(result);
 }
 
 }  // namespace spool::detail

@@ -73,14 +73,13 @@ void require_dense(const char* who, const Tensor& x);
 /// Writes the op's result into its first input. All inputs are defined and have one dtype.
 Tensor update(const char* who, const Op& op, Inputs inputs, const Attrs& attrs = {});
 
-/// Refuses a result of another shape, or of a higher kind of dtype.
-Tensor store_result(const char* who, const Tensor& target, const Tensor& result);
-
 /// `target.copy_(result_of(target))`, for results that need promotion or several ops.
 template <class Function>
 Tensor update_by(const char* who, const Tensor& target, Inputs sources, const Function& result_of) {
   require_dense(who, target);
-  return store_result(who, target, result_of(check_writable(who, target, sources) ? target.clone() : target));
+  const Tensor result = result_of(check_writable(who, target, sources) ? target.clone() : target);
+  require_fit(who, target, result);
+  return target.copy_(result);
 }
 
 }  // namespace spool::detail

@@ -15,13 +15,12 @@ namespace {
 void pow_backward(Backward& b) {
   const Tensor base = b.input(0);
   const Tensor exponent = b.input(1);
-  const Tensor zero_base = eq(base, 0);
   if (b.wants(0)) {
     const Tensor flat = logical_and(eq(exponent, 0), logical_not(isfinite(1 / base.detach())));
     b.set(0, b.grad() * (exponent * pow(where(flat, 1, base), exponent - 1)));
   }
   if (b.wants(1)) {
-    const Tensor safe_base = where(logical_and(zero_base, exponent >= 0), 1, base);
+    const Tensor safe_base = where(logical_and(eq(base, 0), exponent >= 0), 1, base);
     b.set(1, b.grad() * (pow(safe_base, exponent) * log(safe_base)));
   }
 }

@@ -173,7 +173,7 @@ TEST_CASE("pointwise: in-place forms write through views, and convert") {
 TEST_CASE("pointwise: a refused write changes nothing") {
   const Tensor x = floats({1, 2});
   const Tensor ids = longs({1, 2});
-  CHECK(refuses([&] { x += ones({3, 2}); }, {"add_", "[3, 2]", "[2]"}));
+  CHECK(refuses([&] { x += ones({3, 2}); }, {"add", "[3, 2]", "[2]"}));
   CHECK(refuses([&] { ids *= 0.5; }, {"mul_", "f32", "i64"}));
   CHECK(refuses([&] { ids /= 2; }, {"div_", "i64"}));
   CHECK(refuses([&] { relu6_(x, 3, 2); }, {"relu6_", "3 to 2"}));

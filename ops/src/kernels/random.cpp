@@ -25,8 +25,10 @@ struct BlockPair {
      ...);
   }
   HWY_INLINE void inject(uint32_t to_first, uint32_t to_second) {
-    for (WordVector& word : first) word += hn::Set(Words(), to_first);
-    for (WordVector& word : second) word += hn::Set(Words(), to_second);
+    first[0] += hn::Set(Words(), to_first);
+    first[1] += hn::Set(Words(), to_first);
+    second[0] += hn::Set(Words(), to_second);
+    second[1] += hn::Set(Words(), to_second);
   }
 
   WordVector first[2];
