@@ -68,12 +68,13 @@ Tensor scaled(const char* who, const Tensor& x, Number alpha) {
 
 /// Whether the op can write straight into `a`.
 bool alike(const char* who, const Tensor& a, const Tensor& b) {
-  return checked_dtype(who, a) == checked_dtype(who, b) && a.dtype() != DType::boolean && !b.is_sparse();
+  return checked_dtype(who, a) == checked_dtype(who, b) && a.dtype() != DType::boolean && !a.is_sparse() &&
+         !b.is_sparse();
 }
 
 Tensor add_in_place(const char* who, const Tensor& a, const Tensor& b) {
   if (alike(who, a, b)) return update(who, add_op, {a, b});
-  require_dense(who, a);
+  if (a.is_sparse()) return sparse::add_within_pattern(who, a, b);
   if (b.is_sparse() && a.dtype() == b.dtype() && a.shape() == b.shape() && !check_writable(who, a, {b})) {
     sparse::add_into(a, b);
     return a;
@@ -210,7 +211,7 @@ Tensor add_(const Tensor& a, Number b) {
 Tensor sub_(const Tensor& a, const Tensor& b, Number alpha) {
   const Tensor term = scaled("sub_", b, alpha);
   if (alike("sub_", a, term)) return update("sub_", sub_op, {a, term});
-  if (term.is_sparse()) return add_in_place("sub_", a, -term);
+  if (a.is_sparse() || term.is_sparse()) return add_in_place("sub_", a, -term);
   return update_by("sub_", a, {term}, [&](const Tensor& old) { return old - term; });
 }
 

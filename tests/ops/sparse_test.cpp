@@ -57,7 +57,8 @@ TEST_CASE("sparse kernels equal the dense ones, on any number of threads") {
     CHECK(x.nnz() == a.nnz());
 
     const Tensor passed = relu_backward(a, b);
-    for (const Tensor& result : {relu_backward(a, y), relu_backward(x, b), relu_backward(x, y)}) {
+    for (const Tensor& result : {relu_backward(a, y), relu_backward(x, b), relu_backward(x, y),
+                                 relu_backward(x, sparse_mask(b, x))}) {
       CHECK(is_csr_of(result, passed));
       CHECK(result.nnz() == passed.nnz());
     }
@@ -187,6 +188,18 @@ TEST_CASE("the gradient of a sparse leaf lies within its pattern") {
       CHECK(is_csr_of(x.grad(), where(ne(dense, 0), dense.grad(), 0)));
     }
   }
+}
+
+TEST_CASE("a sparse leaf is updated in place, within its pattern") {
+  const Tensor x = small().requires_grad_();
+  sum(relu(x)).backward();
+  CHECK(refuses([&] { x += x.grad(); }, {"add_", "leaf"}));
+  const NoGrad no_grad;
+  x -= 0.5 * x.grad();
+  x += x;
+  CHECK(refuses([&] { x += eye(3).to_sparse(); }, {"add_", "2 entries lie outside"}));
+  CHECK(refuses([&] { x += eye(3); }, {"add_", "sparse_mask()"}));
+  CHECK(has_values(x, {1, 0, -4, 0, 0, 0, 0, 5, 0}));
 }
 
 TEST_CASE("a CSR gradient passes through a dense relu, and reaches a dense leaf as dense") {

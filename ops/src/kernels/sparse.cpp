@@ -11,7 +11,7 @@ namespace spool::kernels::HWY_NAMESPACE {
 namespace {
 
 /// In entries. Slices lie anywhere, so the processor cannot see the next one coming.
-constexpr int64_t prefetch_distance = 12;
+constexpr int64_t prefetch_distance = 16;
 
 /// The entries of one row, and where those of the calling thread end.
 struct Entries {

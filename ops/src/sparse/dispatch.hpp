@@ -55,6 +55,8 @@ Tensor to_dense(const Tensor& x);
 /// `dense += x` and `x *= factor` (a 0-d tensor) in place. Neither records history: see check_writable().
 void add_into(const Tensor& dense, const Tensor& x);
 void scale_in_place(const Tensor& x, const Tensor& factor);
+/// `target += x` for a sparse target that has a place for each entry of `x`. Makes all the checks itself.
+Tensor add_within_pattern(const char* who, const Tensor& target, const Tensor& x);
 
 /// Row `i` is the sum of `weights[e]` (or 1, if undefined) times slice `cols[e]` of `table` along `dim`, for
 /// `e` in [row_ptr[i], row_ptr[i + 1]). Indices are i64, already checked. The table's gradient is sliced.

@@ -84,9 +84,7 @@ using Binary = Tensor (*)(const Tensor&, const Tensor&);
 Tensor combine(const Tensor& a, const Tensor& b, Keep keep, Binary formula) {
   const Pattern first = pattern_of(a);
   const Pattern second = pattern_of(b);
-  if (first.extent.is_same(second.extent) && first.indices.is_same(second.indices)) {
-    return assemble(first, formula(values(a), values(b)));
-  }
+  if (first.is_same(second)) return assemble(first, formula(values(a), values(b)));
   const auto [pattern, in_a, in_b] = merge(first, second, keep);
   return assemble(pattern, formula(take_entries(a, in_a, pattern), take_entries(b, in_b, pattern)));
 }
@@ -155,6 +153,25 @@ Tensor div(const Tensor& a, const Tensor& b) {
 Tensor scale(const Tensor& x, Number factor) { return with_values(x, values(x) * factor); }
 
 void scale_in_place(const Tensor& x, const Tensor& factor) { mul_(impl(x).parts.values, factor); }
+
+Tensor add_within_pattern(const char* who, const Tensor& target, const Tensor& x) {
+  if (!same_form(target, x)) {
+    fail(who,
+         "a sparse target needs an operand of its layout and shape {}; see sparse_mask(), or call to_dense() "
+         "first",
+         target.shape());
+  }
+  if (check_writable(who, target, {x})) fail(who, "cannot write into a sparse tensor that needs a gradient");
+  const Pattern pattern = pattern_of(target);
+  if (!pattern.is_same(pattern_of(x))) {
+    const Tensor merged = merge(pattern, pattern_of(x), Keep::either).pattern.extent;
+    const int64_t outside = entry_count(who, merged) - entry_count(who, pattern.extent);
+    if (outside > 0)
+      fail(who, "{} entries lie outside the sparse target's pattern; use + or sparse_mask()", outside);
+  }
+  add_(values(target), values_at(x, pattern));
+  return target;
+}
 
 Tensor map_values(const Op& op, const Tensor& x, const Attrs& attrs) {
   return with_values(x, apply_op(op, {values(x)}, attrs));

@@ -160,7 +160,7 @@ Tensor values_at(const Tensor& x, const Pattern& pattern) {
   if (x.is_sparse()) {
     const Pattern own = pattern_of(x);
     if (own.form == pattern.form) {
-      if (own.extent.is_same(pattern.extent) && own.indices.is_same(pattern.indices)) return values(x);
+      if (own.is_same(pattern)) return values(x);
       return take_entries(x, merge(pattern, own, Keep::first).in_second, pattern);
     }
   }

@@ -10,6 +10,11 @@ namespace spool::detail::sparse {
 
 /// Where the entries are. Nobody may ask `indices` for its length, which a recording would then depend on.
 struct Pattern {
+  /// Whether both are one pattern, judging by their handles alone.
+  bool is_same(const Pattern& other) const {
+    return extent.is_same(other.extent) && indices.is_same(other.indices);
+  }
+
   Form form;
   Tensor extent;
   Tensor indices;

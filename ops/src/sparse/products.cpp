@@ -125,6 +125,58 @@ void check_spread_rows(const Call& call, ResultTypes& results) {
   results.add(table.values_shape(capacity), call.in(0).dtype);
 }
 
+/// The entries of a call of spread_rows_op, grouped by the slice that they go to, in the kernel's scratch.
+template <class T>
+struct Groups {
+  static int64_t scratch_bytes(int64_t capacity) {
+    return (3 * capacity + sort_scratch(capacity)) * size_of(DType::i64);
+  }
+
+  /// `rows` is -1 if there is no row_ptr. Sets the result's count and indices.
+  Groups(const Buffers& b, int64_t capacity, int64_t rows, bool weighted, int64_t size, int64_t skipped)
+      : sources(static_cast<int64_t*>(b.scratch)),
+        weights(weighted ? reinterpret_cast<T*>(sources + capacity) : nullptr),
+        group_ptr(sources + 3 * capacity) {
+    const int64_t* row_ptr = b.in<int64_t>(1);
+    const int64_t first = rows < 0 ? 0 : row_ptr[0];
+    const int64_t count = rows < 0 ? capacity : row_ptr[rows] - first;
+    const int64_t* slices = b.in<int64_t>(2) + first;
+    int64_t* order = sources;
+    std::iota(order, order + count, int64_t{0});
+    sort_by_key(order, count, slices, size, group_ptr);
+
+    int64_t* indices = b.out<int64_t>(1);
+    int64_t* const ends = group_ptr;
+    int64_t groups = 0;
+    int64_t kept = 0;
+    ends[0] = 0;
+    for (int64_t i = 0, previous = -1; i < count; ++i) {
+      const int64_t e = order[i];
+      const int64_t slice = slices[e];
+      if (slice == skipped) continue;
+      groups += slice != std::exchange(previous, slice);
+      indices[groups - 1] = slice;
+      order[kept++] = e;
+      ends[groups] = kept;
+    }
+    *b.out<int64_t>() = groups;
+
+    if (weighted) {
+      const T* given = b.in<T>(3) + first;
+      std::transform(order, order + kept, weights, [given](int64_t e) { return given[e]; });
+    }
+    if (rows < 0) return;
+    int64_t* row_of = sources + 2 * capacity;
+    for (int64_t row = 0; row < rows; ++row)
+      std::fill(row_of + (row_ptr[row] - first), row_of + (row_ptr[row + 1] - first), row);
+    std::transform(order, order + kept, sources, [row_of](int64_t e) { return row_of[e]; });
+  }
+
+  int64_t* sources;  ///< The row that each entry comes from.
+  T* weights;
+  int64_t* group_ptr;
+};
+
 // Sorting the entries by slice turns this into weighted sums, in which each slice is written once.
 void choose_spread_rows(const Call& call, Kernel& kernel) {
   const auto& attrs = call.attrs.as<SpreadAttrs>();
@@ -134,50 +186,23 @@ void choose_spread_rows(const Call& call, Kernel& kernel) {
   const int64_t rows = call.has(1) ? call.in(1).numel - 1 : -1;
   const int workers = workers_for_slices(capacity, width);
   kernel.multiply_adds = capacity * width;
-  kernel.scratch_bytes = (3 * capacity + sort_scratch(capacity)) * size_of(DType::i64);
   visit_floating(call.in(0).dtype, [&]<class T>(T) {
     const auto& functions = kernels::sparse_kernels<T>();
     const auto run = width == 1 ? functions.weighted_sums_by_element : functions.weighted_sums;
     const bool prefetch = !kernels::stays_in_cache<T>(call.in(0).numel);
+    kernel.scratch_bytes = Groups<T>::scratch_bytes(capacity);
     kernel.set([=, skipped = attrs.skipped, weighted = call.has(3)](const Buffers& b) {
-      auto* order = static_cast<int64_t*>(b.scratch);  // Entries, and then in their place their rows.
-      int64_t* row_of = order + capacity;
-      auto* weights = reinterpret_cast<T*>(row_of + capacity);
-      int64_t* group_ptr = row_of + 2 * capacity;  // The sort's scratch until then.
-      const int64_t* row_ptr = b.in<int64_t>(1);
-      const int64_t* slices = b.in<int64_t>(2);
-      const int64_t first = rows < 0 ? 0 : row_ptr[0];
-      const int64_t count = rows < 0 ? capacity : row_ptr[rows] - first;
-      for (int64_t row = 0; row < rows; ++row)
-        std::fill(row_of + row_ptr[row], row_of + row_ptr[row + 1], row);
-      std::iota(order, order + count, first);
-      sort_by_key(order, count, slices, size, group_ptr);
-
-      int64_t* indices = b.out<int64_t>(1);
-      int64_t groups = 0;
-      int64_t kept = 0;
-      group_ptr[0] = 0;
-      for (int64_t i = 0, previous = -1; i < count; ++i) {
-        const int64_t e = order[i];
-        const int64_t slice = slices[e];
-        if (slice == skipped) continue;
-        groups += slice != std::exchange(previous, slice);
-        indices[groups - 1] = slice;
-        if (weighted) weights[kept] = b.in<T>(3)[e];
-        order[kept++] = rows < 0 ? e : row_of[e];
-        group_ptr[groups] = kept;
-      }
-      *b.out<int64_t>() = groups;
-
+      const Groups<T> groups(b, capacity, rows, weighted, size, skipped);
       const kernels::WeightedSums<T> job{.out = b.out<T>(2),
-                                         .row_ptr = group_ptr,
-                                         .slices = order,
-                                         .weights = weighted ? weights : nullptr,
+                                         .row_ptr = groups.group_ptr,
+                                         .slices = groups.sources,
+                                         .weights = groups.weights,
                                          .table = b.in<T>(0),
                                          .slice_stride = width,
                                          .width = width,
                                          .prefetch = prefetch};
-      share_rows(workers, groups, group_ptr, [&](int64_t begin, int64_t end) { run(job, begin, end); });
+      share_rows(workers, *b.out<int64_t>(), job.row_ptr,
+                 [&](int64_t begin, int64_t end) { run(job, begin, end); });
     });
   });
 }

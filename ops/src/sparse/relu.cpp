@@ -75,7 +75,8 @@ void check_two_csr(const Call& call, ResultTypes& results) {
             call.in(2).dtype);
 }
 
-template <class T>
+/// A step of the merge waits for the one before it, unless both sides are known to have `one_pattern`.
+template <class T, bool one_pattern>
 void intersect_rows(const Buffers& b, Share share) {
   const int64_t* x_ptr = b.in<int64_t>(0);
   const int64_t* x_cols = b.in<int64_t>(1);
@@ -97,8 +98,8 @@ void intersect_rows(const Buffers& b, Share share) {
       out_cols[next] = x_col;
       out_values[next] = value;
       next += int64_t{x_col == dout_col} & int64_t{x[i] > 0} & int64_t{value != 0};
-      i += x_col <= dout_col;
-      j += dout_col <= x_col;
+      i += one_pattern || x_col <= dout_col;
+      j += one_pattern || dout_col <= x_col;
     }
     b.out<int64_t>()[row + 1] = next;
   }
@@ -107,7 +108,9 @@ void intersect_rows(const Buffers& b, Share share) {
 void choose_two_csr(const Call& call, Kernel& kernel) {
   const RowTargets targets(call, call.in(0).numel - 1, 6 * call.out(1).numel);
   kernel.scratch_bytes = targets.scratch_bytes();
-  const auto intersect = call.in(2).dtype == DType::f64 ? intersect_rows<double> : intersect_rows<float>;
+  const auto merges = visit_floating(call.in(2).dtype, []<class T>(T) {
+    return std::array{&intersect_rows<T, false>, &intersect_rows<T, true>};
+  });
   kernel.set([=](const Buffers& b) {
     const int64_t* x_ptr = b.in<int64_t>(0);
     const int64_t* dout_ptr = b.in<int64_t>(3);
@@ -115,6 +118,7 @@ void choose_two_csr(const Call& call, Kernel& kernel) {
       std::fill_n(b.out<int64_t>(), targets.rows + 1, 0);
       return;
     }
+    const auto intersect = x_ptr == dout_ptr && b.inputs[1] == b.inputs[4] ? merges[1] : merges[0];
     build_rows(
         targets, b, b.out<int64_t>(), [&](int64_t row) { return (x_ptr[row] + dout_ptr[row]) / 2; },
         [&](Share share) { intersect(b, share); });

@@ -104,7 +104,7 @@ void sort_by_key(int64_t* order, int64_t count, const int64_t* keys, int64_t siz
   int64_t* to = scratch;
   for (int shift = 0; shift < key_bits; shift += digit_bits) {
     std::fill_n(starts, mask + 1, 0);
-    for (int64_t i = 0; i < count; ++i) ++starts[(keys[from[i]] >> shift) & mask];
+    for (int64_t i = 0; i < count; ++i) ++starts[(keys[i] >> shift) & mask];
     for (int64_t digit = 0, next = 0; digit <= mask; ++digit) {
       const int64_t ties = std::exchange(starts[digit], next);
       next += ties;

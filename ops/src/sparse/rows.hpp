@@ -50,8 +50,8 @@ struct Share {
 void build_rows(const RowTargets& targets, const Buffers& buffers, int64_t* row_ptr,
                 Callback<int64_t, int64_t> work_before, Callback<void, Share> fill);
 
-/// Sorts the positions in `order` by `keys[position]`, which lie in [0, size), and keeps the order of ties.
-/// Its time and scratch grow with `count`, and hardly with `size`.
+/// Sorts `order`, a permutation of [0, count), by `keys[position]`, which lie in [0, size). Ties keep their
+/// order. Its time and scratch grow with `count`, and hardly with `size`.
 void sort_by_key(int64_t* order, int64_t count, const int64_t* keys, int64_t size, int64_t* scratch);
 /// In elements.
 int64_t sort_scratch(int64_t count);
