@@ -35,7 +35,7 @@ TEST_CASE("f32 sums do not stall at 2^24") {
 
 TEST_CASE("long sums and maxima are right, and the same at any worker count") {
   for (const Shape& shape :
-       {Shape{2, 70001, 1}, Shape{2, 9001, 5}, Shape{1, 300, 301}, Shape{3, 130, 40}, Shape{3, 2100, 1}}) {
+       {Shape{2, 70001, 1}, Shape{2, 9001, 5}, Shape{1, 300, 557}, Shape{3, 130, 40}, Shape{3, 2100, 1}}) {
     CAPTURE(shape);
     const Tensor x = rand(shape);
     const std::vector<double> values = x.to_vector<double>();

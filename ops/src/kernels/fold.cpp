@@ -78,29 +78,35 @@ HWY_NOINLINE T fold_run(const T* x, int64_t size) {
 template <class Fold, class T = typename Fold::T>
 HWY_NOINLINE void fold_few_rows(const T* x, T* out, int64_t rows, int64_t stride, int64_t columns) {
   const Lanes<T> d;
-  int64_t at = 0;
-  for (; at + 4 * width<T> <= columns; at += 4 * width<T>) {
-    auto a = repeated(Fold::identity);
-    auto b = a;
-    auto c = a;
-    auto e = a;
-    for (int64_t row = 0; row < rows; ++row) {
-      const T* from = x + row * stride + at;
-      a = Fold::of(a, hn::LoadU(d, from));
-      b = Fold::of(b, hn::LoadU(d, from + width<T>));
-      c = Fold::of(c, hn::LoadU(d, from + 2 * width<T>));
-      e = Fold::of(e, hn::LoadU(d, from + 3 * width<T>));
+  // Wide rows lie far apart, and the cache follows only a few of them at once.
+  const int64_t step = stride < 256 ? leaf_terms : 8;
+  const int64_t strips_end = columns & -(4 * width<T>);
+  for (int64_t first = 0; first < rows; first += step) {
+    const int64_t last = std::min(first + step, rows);
+    const T* so_far = first == 0 ? nullptr : out;
+    for (int64_t at = 0; at < strips_end; at += 4 * width<T>) {
+      auto a = Piece<T>{at, width<T>}.load_or(so_far, Fold::identity);
+      auto b = Piece<T>{at + width<T>, width<T>}.load_or(so_far, Fold::identity);
+      auto c = Piece<T>{at + 2 * width<T>, width<T>}.load_or(so_far, Fold::identity);
+      auto e = Piece<T>{at + 3 * width<T>, width<T>}.load_or(so_far, Fold::identity);
+      for (int64_t row = first; row < last; ++row) {
+        const T* from = x + row * stride + at;
+        a = Fold::of(a, hn::LoadU(d, from));
+        b = Fold::of(b, hn::LoadU(d, from + width<T>));
+        c = Fold::of(c, hn::LoadU(d, from + 2 * width<T>));
+        e = Fold::of(e, hn::LoadU(d, from + 3 * width<T>));
+      }
+      hn::StoreU(a, d, out + at);
+      hn::StoreU(b, d, out + at + width<T>);
+      hn::StoreU(c, d, out + at + 2 * width<T>);
+      hn::StoreU(e, d, out + at + 3 * width<T>);
     }
-    hn::StoreU(a, d, out + at);
-    hn::StoreU(b, d, out + at + width<T>);
-    hn::StoreU(c, d, out + at + 2 * width<T>);
-    hn::StoreU(e, d, out + at + 3 * width<T>);
+    Run<T>{strips_end, columns - strips_end}.each([&](Piece<T> piece) SPOOL_INLINE_LAMBDA {
+      auto a = piece.load_or(so_far, Fold::identity);
+      for (int64_t row = first; row < last; ++row) a = Fold::of(a, piece.load(x + row * stride));
+      piece.store(a, out);
+    });
   }
-  Run<T>{at, columns - at}.each([&](Piece<T> piece) SPOOL_INLINE_LAMBDA {
-    auto a = repeated(Fold::identity);
-    for (int64_t row = 0; row < rows; ++row) a = Fold::of(a, piece.load(x + row * stride));
-    piece.store(a, out);
-  });
 }
 
 template <class Fold, class T = typename Fold::T>

@@ -66,34 +66,35 @@ inline constexpr int64_t vectors_per_block = 256;
 /// Contiguous elements.
 template <class T>
 struct Run {
+  /// The elements in whole vectors, and the others.
+  HWY_INLINE int64_t whole() const { return size & -width<T>; }
+  HWY_INLINE Piece<T> tail() const { return {first + whole(), size & (width<T> - 1)}; }
+
   template <class Visit>
   HWY_INLINE void each(const Visit& visit) const {
-    const int64_t end = first + size;
-    int64_t at = first;
-    for (; at + width<T> <= end; at += width<T>) visit(Piece<T>{at, width<T>});
-    if (at < end) visit(Piece<T>{at, (end - at) % width<T>});
+    for (int64_t at = 0; at != whole(); at += width<T>) visit(Piece<T>{first + at, width<T>});
+    if (tail().count != 0) visit(tail());
   }
 
   /// The sum of `term(piece)`, lane by lane.
   template <class Term>
   HWY_INLINE Vector<T> sum(const Term& term) const {
+    constexpr int64_t block_size = vectors_per_block * width<T>;
     const auto zero = repeated<T>(0);
-    const int64_t rest = size & (width<T> - 1);
-    const int64_t end = first + size - rest;
-    auto total = zero;
-    for (int64_t at = first; at < end;) {
-      const int64_t block_end = std::min(end, at + vectors_per_block * width<T>);
+    auto total = tail().count == 0 ? zero : tail().padded(term(tail()), zero);
+    int64_t at = 0;
+    // The short block comes first, so that a short run takes no turn of the outer loop.
+    for (int64_t end = whole() & (block_size - 1);; end += block_size) {
       auto block = zero;
       auto other = zero;  // two chains that take turns, so that no addition waits for the last
-      for (; at < block_end; at += width<T>) {
-        const auto next = hn::Add(other, term(Piece<T>{at, width<T>}));
+      for (; at != end; at += width<T>) {
+        const auto next = hn::Add(other, term(Piece<T>{first + at, width<T>}));
         other = block;
         block = next;
       }
       total = hn::Add(total, hn::Add(block, other));
+      if (HWY_LIKELY(end == whole())) return total;
     }
-    const Piece<T> tail{end, rest};
-    return rest == 0 ? total : hn::Add(total, tail.padded(term(tail), zero));
   }
 
   int64_t first;
