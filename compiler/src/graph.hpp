@@ -45,10 +45,20 @@ struct Instruction {
   std::vector<Value> results;
 };
 
+/// State that is written before the last check, and the copy that restores it if a check fails.
+struct Undo {
+  Value state;
+  Value saved;
+};
+
 struct Graph {
   BufferId add_temporary(int64_t bytes, Device device);
   /// Whether the value is contiguous and fills its buffer.
   bool covers_buffer(const Value& value) const;
+  /// Whether the instruction writes anything that outlasts the step.
+  bool writes_state(const Instruction& instruction) const;
+  /// The place after the last instruction that can fail.
+  size_t end_of_checks() const;
   /// Removes dropped instructions.
   void sweep();
 
@@ -58,18 +68,22 @@ struct Graph {
   std::vector<Value> inputs;
   /// The results in order, then the gradients that are left behind. Copied out after the last instruction.
   std::vector<Value> outputs;
+  std::vector<Undo> undo;  ///< Filled by the last pass, add_undo().
 };
 
 /// An instruction as Op::check and Op::choose see it. It points into the instruction.
 class InstructionCall {
  public:
   explicit InstructionCall(const Instruction& instruction);
-  Call call() const { return {*instruction_.op, instruction_.attrs, inputs_, results_}; }
+  Call call() const;
+
+  /// A fused instruction may have more operands than an op that apply_op() runs.
+  static constexpr size_t most_operands = 16;
 
  private:
   const Instruction& instruction_;
-  PoolVector<const Operand*> inputs_;
-  PoolVector<const Operand*> results_;
+  const Operand* inputs_[most_operands] = {};
+  const Operand* results_[most_operands] = {};
 };
 
 }  // namespace spool::detail

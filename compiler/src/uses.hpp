@@ -35,6 +35,8 @@ class Uses {
   };
   const Graph& graph_;
   std::vector<BufferUses> uses_;
+  std::vector<size_t> checks_;
+  std::vector<size_t> effects_;
 };
 
 }  // namespace spool::detail

@@ -15,7 +15,6 @@ namespace spool {
 namespace detail {
 namespace {
 
-Parameters conversion(DType from, DType to) { return {{static_cast<double>(to), static_cast<double>(from)}}; }
 DType dtype_in(double parameter) { return static_cast<DType>(static_cast<int>(parameter)); }
 
 void check_copy(const Call& call, ResultTypes& results) {
@@ -80,7 +79,7 @@ void choose_fill(const Call& call, Kernel& kernel) {
 }
 
 Tensor converted(const Tensor& tensor, DType dtype) {
-  return apply_op(copy_op, {tensor}, conversion(tensor.dtype(), dtype));
+  return apply_op(copy_op, {tensor}, copy_attrs(tensor.dtype(), dtype));
 }
 
 Tensor broadcast_source(const Tensor& source, const Shape& shape) {
@@ -140,7 +139,7 @@ Tensor Tensor::copy_(const Tensor& source) const {
   const bool enters_history = check_writable("copy_", *this, {source});
   if (is_sparse() || source.is_sparse()) fail("copy_", "has no sparse kernel; call to_dense() first");
   const Tensor values = broadcast_source(source.to(device()), shape());
-  apply_into(copy_op, *this, {values}, conversion(values.dtype(), dtype()));
+  apply_into(copy_op, *this, {values}, copy_attrs(values.dtype(), dtype()));
   if (enters_history) {
     record_node(overwrite_op, {}, {*this, values}, {this, 1});
     impl(*this).history_version = ++impl(*this).storage->history_version;

@@ -6,6 +6,9 @@ namespace spool::detail {
 
 /// Elementwise, from any dtype and strides to any other. Parameters: the result's DType, then the input's.
 extern const Op copy_op;
+inline Parameters copy_attrs(DType from, DType to) {
+  return {{static_cast<double>(to), static_cast<double>(from)}};
+}
 
 struct FillAttrs {
   Shape shape;

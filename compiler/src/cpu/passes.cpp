@@ -1,0 +1,14 @@
+#include "compiler/src/cpu/passes.hpp"
+
+#include "compiler/src/cpu/elementwise_chains.hpp"
+#include "compiler/src/passes/passes.hpp"
+
+namespace spool::detail {
+
+void optimize_for_cpu(Graph& graph) {
+  simplify(graph);
+  // Last, since the patterns above cannot see into a chain.
+  fuse_elementwise_chains(graph);
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,102 @@
+#include "compiler/src/guards.hpp"
+
+#include <algorithm>
+
+#include "core/src/context.hpp"
+
+namespace spool::detail {
+namespace {
+
+bool fits(const Graph& graph, const Value& value, const TensorImpl& given) {
+  if (given.storage->kind == Storage::Kind::recorded) return false;
+  if (!graph.buffers[value.buffer].flexible) return given.type == value.type;
+  return given.type.contiguous && given.type.dtype == value.type.dtype &&
+         given.type.rank() == value.type.rank();
+}
+
+bool fits(const Graph& graph, const StepInput& input, const Tensor& tensor) {
+  const Form& form = input.form;
+  if (!tensor.defined() || !form.defined) return tensor.defined() == form.defined;
+  const TensorImpl& given = impl(tensor);
+  if (input.pinned.defined()) return tensor.is_same(input.pinned);
+  if (given.layout != form.layout || given.is_number != form.is_number ||
+      given.storage->device != form.device)
+    return false;
+  if (input.written && given.storage->read_only) return false;
+  if (form.layout == Layout::strided) {
+    const Value& value = graph.inputs[form.first_value];
+    // A length of 1 broadcasts, and so may take other paths through the code.
+    return fits(graph, value, given) && (!graph.buffers[value.buffer].flexible || given.type.numel > 1);
+  }
+  if (given.type != form.type || given.parts.dim != form.sparse_dim) return false;
+  for (size_t i = 0; i < form.value_count(); ++i) {
+    if (!fits(graph, graph.inputs[form.first_value + i], impl(part_of(tensor, i)))) return false;
+  }
+  return true;
+}
+
+bool is_as_recorded(const Subject& subject, const Tensor& tensor) {
+  if (!tensor.defined()) return false;
+  const TensorImpl& now = impl(tensor);
+  return subject.required_grad.value_or(now.requires_grad) == now.requires_grad &&
+         subject.was_leaf == !now.node && (subject.argument || subject.storage == now.storage);
+}
+
+}  // namespace
+
+const Tensor& input_tensor(const Recording& recording, size_t input, std::span<const Tensor> arguments) {
+  const std::optional<size_t>& subject = recording.inputs[input].grad_of;
+  return subject ? impl(recording.subjects[*subject].tensor_in(arguments)).grad : arguments[input];
+}
+
+bool shares_unsafely(const Recording& recording, size_t input, std::span<const Tensor> arguments) {
+  const StepInput& mine = recording.inputs[input];
+  if (!mine.form.defined || mine.pinned.defined()) return false;
+  Storage* storage = impl(input_tensor(recording, input, arguments)).storage.get();
+  if (!storage->unique()) {
+    const auto use = std::ranges::lower_bound(recording.storages, storage, {}, &StorageUse::storage);
+    if (use != recording.storages.end() && use->storage == storage && (mine.exclusive || use->exclusive))
+      return true;
+  }
+  for (size_t other = 0; other < recording.inputs.size(); ++other) {
+    const StepInput& theirs = recording.inputs[other];
+    if (other == input || !theirs.form.defined || !(mine.exclusive || theirs.exclusive)) continue;
+    if (impl(input_tensor(recording, other, arguments)).storage.get() == storage) return true;
+  }
+  return false;
+}
+
+bool holds_for(const Recording& recording, std::span<const Tensor> arguments) {
+  if (arguments.size() != recording.argument_count || context.grad_enabled != recording.grad_enabled)
+    return false;
+  for (const FlagUse& use : recording.flags) {
+    if (use.required.value_or(*use.flag) != *use.flag) return false;
+  }
+  for (const Subject& subject : recording.subjects) {
+    if (!is_as_recorded(subject, subject.tensor_in(arguments))) return false;
+  }
+  for (size_t i = 0; i < recording.inputs.size(); ++i) {
+    if (!fits(recording.graph, recording.inputs[i], input_tensor(recording, i, arguments))) return false;
+  }
+  for (size_t i = 0; i < recording.inputs.size(); ++i) {
+    if (shares_unsafely(recording, i, arguments)) return false;
+  }
+  return true;
+}
+
+void leave_host_state(const Recording& recording, std::span<const Tensor> arguments) {
+  for (Storage* storage : recording.written_storages) ++storage->version;
+  for (size_t i = 0; i < recording.inputs.size(); ++i) {
+    if (recording.inputs[i].written) ++impl(input_tensor(recording, i, arguments)).storage->version;
+  }
+  for (const FlagUse& use : recording.flags) {
+    if (use.left) *use.flag = *use.left;
+  }
+  for (const Subject& subject : recording.subjects) {
+    TensorImpl& tensor = impl(subject.tensor_in(arguments));
+    if (subject.leaves_requires_grad) tensor.requires_grad = *subject.leaves_requires_grad;
+    if (subject.clears_grad) tensor.grad = {};
+  }
+}
+
+}  // namespace spool::detail

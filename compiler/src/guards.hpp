@@ -1,0 +1,19 @@
+// Whether a recording holds for a call, and what its replay does to host state. Nothing here allocates.
+#pragma once
+#include "compiler/src/recording.hpp"
+
+namespace spool::detail {
+
+const Tensor& input_tensor(const Recording& recording, size_t input, std::span<const Tensor> arguments);
+
+/// Whether an input shares its storage with another, or with the closure, in a way that the graph would not
+/// see.
+bool shares_unsafely(const Recording& recording, size_t input, std::span<const Tensor> arguments);
+
+/// Whether all that the recording looked at is as it was, apart from flexible lengths.
+bool holds_for(const Recording& recording, std::span<const Tensor> arguments);
+
+/// Counts the step's writes, and leaves flags and cleared gradients as eager code would.
+void leave_host_state(const Recording& recording, std::span<const Tensor> arguments);
+
+}  // namespace spool::detail

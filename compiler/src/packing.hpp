@@ -1,0 +1,20 @@
+// Places blocks of memory so that those alive at the same time do not overlap.
+#pragma once
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace spool::detail {
+
+struct Block {
+  int64_t bytes;
+  size_t first;  ///< Alive from this instruction to `last`, both included.
+  size_t last;
+  int64_t offset = 0;
+};
+
+int64_t peak_live_bytes(const std::vector<Block>& blocks);
+/// Sets the offsets, and returns the bytes needed.
+int64_t pack(std::vector<Block>& blocks);
+
+}  // namespace spool::detail

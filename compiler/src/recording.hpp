@@ -1,0 +1,96 @@
+// A step as it was recorded: its graph, the host state under which that holds, and what it leaves behind
+// there.
+#pragma once
+#include <spool/compiler/compile.hpp>
+
+#include <optional>
+
+#include "compiler/src/graph.hpp"
+#include "core/src/tensor_impl.hpp"
+
+namespace spool::detail {
+
+/// A tensor that enters or leaves the graph, as one value or, if sparse, as three.
+struct Form {
+  Form() = default;
+  Form(const Tensor& tensor, size_t first);
+  size_t value_count() const { return !defined ? 0 : layout == Layout::strided ? 1 : 3; }
+
+  Operand type;
+  size_t first_value = 0;  ///< In Graph::inputs or Graph::outputs.
+  int64_t sparse_dim = 0;
+  Layout layout = Layout::strided;
+  Device device = Device::cpu;
+  bool defined = false;
+  bool is_number = false;
+};
+
+/// Value `i` of a tensor's form: the tensor itself, or one of its parts.
+inline const Tensor& part_of(const Tensor& tensor, size_t i) {
+  const TensorImpl& self = impl(tensor);
+  if (self.layout == Layout::strided) return tensor;
+  return i == 0 ? self.parts.extent : i == 1 ? self.parts.indices : self.parts.values;
+}
+
+/// A tensor whose flag or gradient the step used: an argument, or one from the closure.
+struct Subject {
+  const Tensor& tensor_in(std::span<const Tensor> arguments) const {
+    return argument ? arguments[*argument] : tensor;
+  }
+
+  std::optional<size_t> argument;
+  Tensor tensor;
+  Ref<Storage> storage;  ///< Of a tensor from the closure; Module::to() replaces it.
+  std::optional<bool> required_grad;
+  std::optional<bool> leaves_requires_grad;
+  bool was_leaf = true;
+  bool clears_grad = false;
+};
+
+/// An argument, or a gradient that the step found in place.
+struct StepInput {
+  Form form;
+  std::optional<size_t> grad_of;  ///< A subject. Arguments come first, in their order.
+  /// The step writes to it or to its gradient, so it must share nothing with another input or the closure.
+  bool exclusive = false;
+  bool written = false;
+  /// Set if it did share, and was therefore recorded as a tensor of the closure: only this one will do.
+  Tensor pinned;
+};
+
+struct GradientLeft {
+  size_t subject;
+  Form form;
+};
+
+struct FlagUse {
+  std::shared_ptr<bool> flag;
+  std::optional<bool> required;
+  std::optional<bool> left;
+};
+
+/// A storage of the closure.
+struct StorageUse {
+  Storage* storage;
+  bool exclusive;  ///< No input may share it.
+};
+
+struct Recording {
+  Graph graph;
+  size_t argument_count = 0;
+  std::vector<StepInput> inputs;
+  std::vector<Form> results;
+  std::vector<GradientLeft> gradients_left;
+  std::vector<Subject> subjects;
+  std::vector<FlagUse> flags;
+  std::vector<StorageUse> storages;  ///< Sorted by address.
+  std::vector<Storage*> written_storages;
+  bool grad_enabled = true;
+};
+
+/// Calls `function` on stand-ins for the arguments, and notes its ops without running them. Host state is
+/// left as it was, also after an error.
+Recording record_step(const StepFunction& function, std::span<const Tensor> arguments,
+                      const CompileOptions& options);
+
+}  // namespace spool::detail
