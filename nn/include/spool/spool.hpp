@@ -18,6 +18,7 @@
 #include <spool/nn/norm.hpp>
 #include <spool/nn/pool.hpp>
 #include <spool/nn/progress.hpp>
+#include <spool/nn/quantize.hpp>
 #include <spool/nn/recurrent.hpp>
 #include <spool/ops/activations.hpp>
 #include <spool/ops/arithmetic.hpp>
@@ -27,6 +28,7 @@
 #include <spool/ops/create.hpp>
 #include <spool/ops/embedding.hpp>
 #include <spool/ops/indexing.hpp>
+#include <spool/ops/int8.hpp>
 #include <spool/ops/loss.hpp>
 #include <spool/ops/math.hpp>
 #include <spool/ops/matmul.hpp>

@@ -41,6 +41,7 @@ class LeakyReLU : public StatelessLayer<LeakyReLU> {
   explicit LeakyReLU(double negative_slope = 0.01) : negative_slope_(negative_slope) {}
   Tensor forward(const Tensor& x) const { return leaky_relu(x, negative_slope_); }
   std::string settings() const override;
+  double negative_slope() const { return negative_slope_; }
 
  private:
   double negative_slope_;
@@ -51,6 +52,8 @@ class ReLU6 : public StatelessLayer<ReLU6> {
   explicit ReLU6(double low = 0, double high = 6) : low_(low), high_(high) {}
   Tensor forward(const Tensor& x) const { return relu6(x, low_, high_); }
   std::string settings() const override;
+  double low() const { return low_; }
+  double high() const { return high_; }
 
  private:
   double low_;
@@ -62,6 +65,8 @@ class Hardtanh : public StatelessLayer<Hardtanh> {
   explicit Hardtanh(double min_val = -1, double max_val = 1) : min_val_(min_val), max_val_(max_val) {}
   Tensor forward(const Tensor& x) const { return hardtanh(x, min_val_, max_val_); }
   std::string settings() const override;
+  double min_val() const { return min_val_; }
+  double max_val() const { return max_val_; }
 
  private:
   double min_val_;

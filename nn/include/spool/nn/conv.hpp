@@ -41,6 +41,7 @@ class Conv1d : public Layer<Conv1d> {
   Tensor forward(const Tensor& x) const;
   void members(Members& members) override;
   std::string settings() const override;
+  const Conv1dOptions& options() const { return options_; }
 
   Tensor weight;  ///< [out_channels, in_channels / groups, kernel_size]
   Tensor bias;    ///< [out_channels], or undefined.
@@ -55,6 +56,7 @@ class Conv2d : public Layer<Conv2d> {
   Tensor forward(const Tensor& x) const;
   void members(Members& members) override;
   std::string settings() const override;
+  const Conv2dOptions& options() const { return options_; }
 
   Tensor weight;  ///< [out_channels, in_channels / groups, height, width]
   Tensor bias;    ///< [out_channels], or undefined.

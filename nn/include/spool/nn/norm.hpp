@@ -59,6 +59,8 @@ struct BatchNormOptions {
 /// What BatchNorm1d and BatchNorm2d share. A tensor that the options leave out is undefined.
 class BatchNormState {
  public:
+  const BatchNormOptions& options() const { return options_; }
+
   Tensor weight;
   Tensor bias;
   Tensor running_mean;

@@ -35,6 +35,10 @@ QTensor quantize(const Tensor& x, const Quantization& quantization);
 Tensor dequantize(const QTensor& q);
 /// `dequantize(quantize(x))` in x's dtype. The gradient passes unchanged, except where the code was clamped.
 Tensor fake_quantize(const Tensor& x, const Quantization& quantization);
+/// The same with tensors that broadcast to `x`, and so may differ by channel or change between the calls of a
+/// compiled step. They get no gradient, and their values are not checked.
+Tensor fake_quantize(const Tensor& x, const Tensor& scale, const Tensor& zero_point, int64_t min = -128,
+                     int64_t max = 127);
 
 /// Each equals `quantize(f(dequantize(q)), out)` exactly.
 QTensor relu(const QTensor& q, const Quantization& out);
