@@ -1,0 +1,41 @@
+# Installs each library with its CMake component and its pkg-config module. Neither holds the prefix, so one
+# can be given at install time, and the installed tree can be moved.
+include(CMakePackageConfigHelpers)
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/spool)
+set(generated ${PROJECT_BINARY_DIR}/package)
+
+function(spool_install_component target)
+  get_target_property(component ${target} EXPORT_NAME)
+  get_property(dependencies TARGET ${target} PROPERTY SPOOL_FIND)
+  list(TRANSFORM dependencies REPLACE ".+" "\"\\0\"")
+  list(JOIN dependencies " " dependencies)
+  configure_file(cmake/component.cmake.in ${generated}/component-${component}.cmake @ONLY)
+  install(TARGETS ${target} EXPORT ${target}-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  install(EXPORT ${target}-targets NAMESPACE spool:: DESTINATION ${package_dir})
+  install(FILES ${generated}/component-${component}.cmake DESTINATION ${package_dir})
+endfunction()
+
+function(spool_install_pc target)
+  string(REPLACE "_" "-" module ${target})
+  foreach(property DESCRIPTION REQUIRES LIBS)
+    get_property(${property} TARGET ${target} PROPERTY SPOOL_${property})
+    list(JOIN ${property} " " ${property})
+  endforeach()
+  file(RELATIVE_PATH include_dir ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+  configure_file(cmake/module.pc.in ${generated}/${module}.pc @ONLY)
+  install(FILES ${generated}/${module}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endfunction()
+
+get_property(libraries GLOBAL PROPERTY SPOOL_LIBRARIES)
+set(components)
+foreach(library ${libraries})
+  spool_install_component(${library})
+  spool_install_pc(${library})
+  get_target_property(component ${library} EXPORT_NAME)
+  list(APPEND components ${component})
+endforeach()
+
+configure_file(cmake/spool-config.cmake.in ${generated}/spool-config.cmake @ONLY)
+write_basic_package_version_file(${generated}/spool-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(FILES ${generated}/spool-config.cmake ${generated}/spool-config-version.cmake DESTINATION ${package_dir})
