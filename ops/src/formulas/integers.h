@@ -1,0 +1,25 @@
+// A template for i8, u8, i32 and i64: see formulas.h. Signed overflow is undefined, so they wrap as unsigned.
+#include "ops/src/formulas/relations.h"
+
+SPOOL_FORMULA scalar TYPED(add)(scalar a, scalar b) { return (scalar)((uint64_t)a + (uint64_t)b); }
+
+SPOOL_FORMULA scalar TYPED(sub)(scalar a, scalar b) { return (scalar)((uint64_t)a - (uint64_t)b); }
+
+SPOOL_FORMULA scalar TYPED(mul)(scalar a, scalar b) { return (scalar)((uint64_t)a * (uint64_t)b); }
+
+SPOOL_FORMULA scalar TYPED(maximum)(scalar a, scalar b) { return a < b ? b : a; }
+
+SPOOL_FORMULA scalar TYPED(minimum)(scalar a, scalar b) { return b < a ? b : a; }
+
+SPOOL_FORMULA uint8_t TYPED(is_nan)(scalar x) {
+  (void)x;
+  return 0;
+}
+
+SPOOL_FORMULA scalar TYPED(floor_divide)(scalar a, scalar b) { return (scalar)floored_quotient(a, b); }
+
+SPOOL_FORMULA scalar TYPED(remainder)(scalar a, scalar b) {
+  return (scalar)((uint64_t)(b == 0 ? 0 : a) - (uint64_t)floored_quotient(a, b) * (uint64_t)b);
+}
+
+SPOOL_FORMULA scalar TYPED(pow)(scalar base, scalar exponent) { return (scalar)whole_power(base, exponent); }
