@@ -8,6 +8,7 @@
 #include "tests/support/conv_reference.hpp"
 #include "tests/support/expect.hpp"
 #include "tests/support/pool_reference.hpp"
+#include "tests/support/sequence.hpp"
 #include "tests/table/table.hpp"
 
 namespace spool::test {
@@ -15,10 +16,7 @@ namespace {
 
 /// Small whole numbers: their sums are exact in any order, and they tie often.
 struct Dice {
-  int64_t roll(int64_t low, int64_t high) {
-    state = state * 6364136223846793005U + 1442695040888963407U;
-    return low + static_cast<int64_t>(state >> 33U) % (high - low + 1);
-  }
+  int64_t roll(int64_t low, int64_t high) { return low + sequence.below(high - low + 1); }
   Size2d pair(int64_t low, int64_t high) { return {roll(low, high), roll(low, high)}; }
   /// All but one value in `spacing` are zero.
   Tensor values(const Shape& shape, int64_t spacing = 1) {
@@ -26,7 +24,7 @@ struct Dice {
     for (float& value : all) value = roll(1, spacing) == 1 ? static_cast<float>(roll(-3, 3)) : 0;
     return floats(all, shape);
   }
-  uint64_t state = 1;
+  Sequence sequence{1};
 };
 
 /// The result and all gradients, exactly. With a `spacing`, the batch goes in as CSR.
@@ -175,9 +173,9 @@ TEST_CASE("pooling agrees with its definition at random settings, with ties and 
   for (int round = 0; round < 240; ++round) {
     const bool maximum = round % 2 == 0;
     const bool halves = round % 3 == 0;
-    const Size2d size = halves ? 2 : dice.pair(1, 4);
+    const Size2d size = halves ? Size2d(dice.roll(1, 2), 2) : dice.pair(1, 4);
     const Size2d padding{dice.roll(0, size.height / 2), dice.roll(0, size.width / 2)};
-    const MaxPool2dOptions options{halves ? 2 : dice.pair(1, 3), halves ? 0 : padding,
+    const MaxPool2dOptions options{halves ? size : dice.pair(1, round % 3 == 1 ? 3 : 1), halves ? 0 : padding,
                                    maximum && !halves ? dice.pair(1, 2) : 1, dice.roll(0, 3) == 0};
     const bool counts_padding = dice.roll(0, 1) == 0;
     const Tensor x = dice.values({2, dice.roll(1, 3), dice.roll(7, 10), dice.roll(7, 40)});

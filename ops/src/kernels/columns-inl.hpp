@@ -11,16 +11,18 @@
 HWY_BEFORE_NAMESPACE();
 namespace spool::kernels::HWY_NAMESPACE {
 
-/// Calls `body(d)` with the widest vector of at least 16 bytes that has no more than `columns` lanes, so that
-/// a row can end in a vector that overlaps the one before. False if there is none.
+/// Whether special cases are worth their build time: for f32, on a target with real vectors.
+template <class T>
+inline constexpr bool is_tuned = sizeof(T) == sizeof(float) && HWY_TARGET != HWY_EMU128;
+
+/// Calls `body(d)` with the widest vector of at least 4 lanes that has no more than `columns` lanes, so that
+/// a row can end in a vector that overlaps the one before. False if there is none, or its type is not tuned.
 template <class D, class Body>
 HWY_INLINE bool with_fitting_vector(D d, int64_t columns, const Body& body) {
-  if (columns >= lanes_of<D>) {
+  if constexpr (is_tuned<hn::TFromD<D>> && lanes_of<D> >= 4) {
+    if (columns < lanes_of<D>) return with_fitting_vector(hn::Half<D>(), columns, body);
     body(d);
     return true;
-  }
-  if constexpr (lanes_of<D> * sizeof(hn::TFromD<D>) > 16) {
-    return with_fitting_vector(hn::Half<D>(), columns, body);
   } else {
     return false;
   }

@@ -82,5 +82,9 @@ struct ConvKernels {
 
 template <class T>
 const ConvKernels<T>& conv_kernels();
+template <>
+const ConvKernels<float>& conv_kernels();
+template <>
+const ConvKernels<double>& conv_kernels();
 
 }  // namespace spool::kernels

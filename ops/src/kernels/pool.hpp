@@ -26,5 +26,9 @@ struct PoolKernels {
 
 template <class T>
 const PoolKernels<T>& pool_kernels();
+template <>
+const PoolKernels<float>& pool_kernels();
+template <>
+const PoolKernels<double>& pool_kernels();
 
 }  // namespace spool::kernels

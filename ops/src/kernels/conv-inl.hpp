@@ -1,23 +1,22 @@
-#include "ops/src/kernels/conv.hpp"
+// The kernels of conv.hpp. Compiled once per target, by windows.cpp.
+#if defined(SPOOL_CONV_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef SPOOL_CONV_INL
+#undef SPOOL_CONV_INL
+#else
+#define SPOOL_CONV_INL
+#endif
 
 #include <algorithm>
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "ops/src/kernels/conv.cpp"
-#include <hwy/foreach_target.h>
-
 #include "ops/src/kernels/columns-inl.hpp"
+#include "ops/src/kernels/conv.hpp"
 
 HWY_BEFORE_NAMESPACE();
-namespace spool::kernels::HWY_NAMESPACE {
-namespace {
+namespace spool::kernels::HWY_NAMESPACE::conv {
 
-/// Twelve sums, three runs and one weight fill sixteen registers. f64 has fewer kinds of tile, to build
-/// faster.
+/// With four filters, twelve sums, three runs and one weight fill sixteen registers.
 template <class T>
-constexpr bool all_tiles = sizeof(T) == sizeof(float);
-template <class T>
-constexpr int tile_width = all_tiles<T> ? 3 : 2;
+constexpr int tile_width = is_tuned<T> ? 3 : 2;
 /// A lone filter needs more runs to hide the latency of its sums.
 constexpr int lone_width = 6;
 
@@ -65,14 +64,14 @@ void copy_box(const Box& given, const T* from, T* to) {
 /// waits for its own sums.
 template <class T>
 HWY_INLINE int64_t next_width(int64_t left, int64_t filters) {
-  if (all_tiles<T> && filters == 1 && left >= lone_width) return lone_width;
+  if (is_tuned<T> && filters == 1 && left >= lone_width) return lone_width;
   return left == 4 ? 2 : std::min<int64_t>(left, tile_width<T>);
 }
 
 /// Tiles of three take up what fours would leave over.
 template <class T>
 HWY_INLINE int64_t next_filters(int64_t left) {
-  if constexpr (all_tiles<T>) return left % 4 == 0 ? 4 : std::min<int64_t>(left, 3);
+  if constexpr (is_tuned<T>) return left % 4 == 0 ? 4 : std::min<int64_t>(left, 3);
   return left >= 4 ? 4 : 1;
 }
 
@@ -172,7 +171,7 @@ struct DotTile {
 template <template <class, int, int> class Tile, class T>
 HWY_INLINE auto tile_of(int64_t filters, int64_t width) {
   using Run = decltype(&Tile<T, 1, 1>::run);
-  if constexpr (all_tiles<T>) {
+  if constexpr (is_tuned<T>) {
     static constexpr Run tiles[4][3] = {{Tile<T, 1, 1>::run, Tile<T, 1, 2>::run, Tile<T, 1, 3>::run},
                                         {Tile<T, 2, 1>::run, Tile<T, 2, 2>::run, Tile<T, 2, 3>::run},
                                         {Tile<T, 3, 1>::run, Tile<T, 3, 2>::run, Tile<T, 3, 3>::run},
@@ -264,11 +263,11 @@ template <class T>
 void slide_filter(const ConvBlock& block, const ConvRows& shape, const T* packed, const T* weight, T bias,
                   T* plane) {
   // Seven sums, seven rows and a weight fit sixteen registers.
-  constexpr int tall = all_tiles<T> ? 7 : ConvRows::fewest;
+  constexpr int tall = is_tuned<T> ? 7 : ConvRows::fewest;
   for (int64_t done = 0; done < shape.rows;) {
     const int64_t left = shape.rows - done;
     const bool is_tall =
-        all_tiles<T> && shape.rows >= tall && left > ConvRows::fewest && left != 2 * ConvRows::fewest;
+        is_tuned<T> && shape.rows >= tall && left > ConvRows::fewest && left != 2 * ConvRows::fewest;
     const int64_t count = is_tall ? tall : ConvRows::fewest;
     const int64_t row = std::min(done, shape.rows - count);
     const T* in = packed + row * shape.pitch;
@@ -313,28 +312,7 @@ constexpr ConvKernels<T> table{lanes_of<hn::ScalableTag<T>>,
                                add_into<T>,
                                fill<T>};
 
-}  // namespace
-
-const ConvKernels<float>* conv_f32() { return &table<float>; }
-const ConvKernels<double>* conv_f64() { return &table<double>; }
-
-}  // namespace spool::kernels::HWY_NAMESPACE
+}  // namespace spool::kernels::HWY_NAMESPACE::conv
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
-namespace spool::kernels {
-
-HWY_EXPORT(conv_f32);
-HWY_EXPORT(conv_f64);
-
-template <>
-const ConvKernels<float>& conv_kernels() {
-  return *HWY_DYNAMIC_DISPATCH(conv_f32)();
-}
-template <>
-const ConvKernels<double>& conv_kernels() {
-  return *HWY_DYNAMIC_DISPATCH(conv_f64)();
-}
-
-}  // namespace spool::kernels
 #endif

@@ -1,17 +1,18 @@
-#include "ops/src/kernels/pool.hpp"
+// The kernels of pool.hpp. Compiled once per target, by windows.cpp.
+#if defined(SPOOL_POOL_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef SPOOL_POOL_INL
+#undef SPOOL_POOL_INL
+#else
+#define SPOOL_POOL_INL
+#endif
 
 #include <algorithm>
-#include <type_traits>
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "ops/src/kernels/pool.cpp"
-#include <hwy/foreach_target.h>
 
 #include "ops/src/kernels/columns-inl.hpp"
+#include "ops/src/kernels/pool.hpp"
 
 HWY_BEFORE_NAMESPACE();
-namespace spool::kernels::HWY_NAMESPACE {
-namespace {
+namespace spool::kernels::HWY_NAMESPACE::pooling {
 
 /// The part of a window that lies in the image, and the size that its mean is taken over.
 struct Span {
@@ -32,13 +33,14 @@ HWY_INLINE Span span_of(const PoolShape& shape, const PoolAxis& axis, int64_t wi
   return {first, end, shape.counts_padding ? stop - start : end - first};
 }
 
-/// Whether the windows are 2 x 2 tiles of the image, which may leave out a last row and column.
-bool halves(const PoolShape& shape) {
-  const auto along = [](const PoolAxis& axis) {
-    return axis.taps == 2 && axis.stride == 2 && axis.padding == 0 && axis.dilation == 1 &&
-           axis.windows == axis.size / 2;
+/// Whether the windows are 2 x 2 or 1 x 2 tiles of the image, which may leave out a last row and column.
+inline bool halves(const PoolShape& shape) {
+  const auto tiles = [](const PoolAxis& axis) {
+    return axis.stride == axis.taps && axis.padding == 0 && axis.dilation == 1 &&
+           axis.windows == axis.size / axis.taps;
   };
-  return !shape.adaptive && along(shape.rows) && along(shape.columns);
+  return !shape.adaptive && shape.rows.taps <= 2 && shape.columns.taps == 2 && tiles(shape.rows) &&
+         tiles(shape.columns);
 }
 
 /// Pools one window per lane. The lanes' windows lie `step` apart.
@@ -93,16 +95,18 @@ HWY_INLINE void pool_halves(D d, const PoolShape shape, int64_t planes, const T*
     for (int64_t row = 0; row < shape.rows.windows; ++row, at += shape.columns.windows) {
       for (int64_t next = 0; next < shape.columns.windows; next += lanes_of<D>) {
         const int64_t column = std::min(next, last);
-        const int64_t corner = 2 * (row * width + column);
+        const int64_t corner = row * shape.rows.taps * width + 2 * column;
         const auto top = hn::LoadU(d, image + corner);
         const auto top_next = hn::LoadU(d, image + corner + lanes_of<D>);
-        const auto bottom = hn::LoadU(d, image + corner + width);
-        const auto bottom_next = hn::LoadU(d, image + corner + width + lanes_of<D>);
         Pool<D> pool(hn::ConcatEven(d, top_next, top), 0);
         pool.add(hn::ConcatOdd(d, top_next, top), 1);
-        pool.add(hn::ConcatEven(d, bottom_next, bottom), width);
-        pool.add(hn::ConcatOdd(d, bottom_next, bottom), width + 1);
-        pool.store(corner, 2, 4, result, places, at + column);
+        if (shape.rows.taps == 2) {
+          const auto bottom = hn::LoadU(d, image + corner + width);
+          const auto bottom_next = hn::LoadU(d, image + corner + width + lanes_of<D>);
+          pool.add(hn::ConcatEven(d, bottom_next, bottom), width);
+          pool.add(hn::ConcatOdd(d, bottom_next, bottom), width + 1);
+        }
+        pool.store(corner, 2, 2 * shape.rows.taps, result, places, at + column);
       }
     }
   }
@@ -147,7 +151,7 @@ void pool_set(const PoolShape& shape, int64_t planes, const T* image, T* result,
   const PoolAxis& axis = shape.columns;
   int64_t begin = 0;
   int64_t end = 0;
-  if constexpr (std::is_same_v<T, float>) {
+  if constexpr (is_tuned<T>) {
     const int64_t room = axis.size + axis.padding - (axis.taps - 1) * axis.dilation - 1;
     if (!shape.adaptive && axis.stride <= 2 && room >= 0) {
       begin = (axis.padding + axis.stride - 1) / axis.stride;
@@ -166,7 +170,7 @@ void pool_set(const PoolShape& shape, int64_t planes, const T* image, T* result,
 
 template <template <class> class Pool, class T>
 void pool(const PoolShape& shape, int64_t planes, const T* image, T* result, int32_t* places) {
-  if constexpr (std::is_same_v<T, float>) {
+  if constexpr (is_tuned<T>) {
     const auto in_vectors = [&](auto d)
                                 HWY_ATTR { pool_halves<Pool>(d, shape, planes, image, result, places); };
     if (halves(shape) && with_fitting_vector(hn::ScalableTag<T>(), shape.columns.windows, in_vectors)) return;
@@ -191,22 +195,25 @@ HWY_INLINE void unpool_halves(D d, const PoolShape shape, int64_t planes, const 
   const hn::RebindToSigned<D> di;
   const int64_t width = shape.columns.size;
   const int64_t last = shape.columns.windows - lanes_of<D>;
+  const bool has_margin = shape.rows.size % shape.rows.taps != 0 || width % 2 != 0;
+  const auto fraction = hn::Set(d, T{0.5} / static_cast<T>(shape.rows.taps));
   const auto corners = hn::Add(hn::Iota(di, 0), hn::Iota(di, 0));
   int64_t at = 0;
   for (int64_t plane = 0; plane < planes; ++plane, image += shape.rows.size * width) {
-    if ((shape.rows.size | width) % 2 != 0) std::fill_n(image, shape.rows.size * width, T{0});
+    if (has_margin) std::fill_n(image, shape.rows.size * width, T{0});
     for (int64_t row = 0; row < shape.rows.windows; ++row, at += shape.columns.windows) {
       for (int64_t next = 0; next < shape.columns.windows; next += lanes_of<D>) {
         const int64_t column = std::min(next, last);
-        const int64_t corner = 2 * (row * width + column);
+        const int64_t corner = row * shape.rows.taps * width + 2 * column;
         const auto values = hn::LoadU(d, result + at + column);
         const auto share = [&](int64_t place) HWY_ATTR {
-          if (places == nullptr) return hn::Mul(values, hn::Set(d, T{0.25}));
+          if (places == nullptr) return hn::Mul(values, fraction);
           const auto here = hn::Add(corners, hn::Set(di, static_cast<int32_t>(place)));
           return hn::IfThenElseZero(hn::RebindMask(d, hn::Eq(hn::LoadU(di, places + at + column), here)),
                                     values);
         };
         hn::StoreInterleaved2(share(corner), share(corner + 1), d, image + corner);
+        if (shape.rows.taps == 1) continue;
         hn::StoreInterleaved2(share(corner + width), share(corner + width + 1), d, image + corner + width);
       }
     }
@@ -216,7 +223,7 @@ HWY_INLINE void unpool_halves(D d, const PoolShape shape, int64_t planes, const 
 template <class T>
 bool try_unpool_halves(const PoolShape& shape, int64_t planes, const T* result, const int32_t* places,
                        T* image) {
-  if constexpr (std::is_same_v<T, float>) {
+  if constexpr (is_tuned<T>) {
     const auto in_vectors = [&](auto d) HWY_ATTR { unpool_halves(d, shape, planes, result, places, image); };
     return halves(shape) && with_fitting_vector(hn::ScalableTag<T>(), shape.columns.windows, in_vectors);
   } else {
@@ -238,6 +245,13 @@ void max_unpool(const PoolShape& shape, int64_t planes, const T* result, const i
 template <class T>
 void avg_unpool(const PoolShape& shape, int64_t planes, const T* result, T* image) {
   if (try_unpool_halves(shape, planes, result, nullptr, image)) return;
+  if (shape.counts_padding && shape.rows.stride == 1 && shape.columns.stride == 1) {
+    // Each value of the image is in a full window of results, so this is the same pool the other way round.
+    const auto reversed = [](const PoolAxis& axis) {
+      return PoolAxis{axis.windows, axis.size, axis.taps, 1, axis.taps - 1 - axis.padding, 1};
+    };
+    return avg_pool({reversed(shape.rows), reversed(shape.columns), true, false}, planes, result, image);
+  }
   const int64_t width = shape.columns.size;
   const int64_t size = shape.rows.size * width;
   const int64_t set = planes_per_set<T>(shape);
@@ -263,28 +277,7 @@ void avg_unpool(const PoolShape& shape, int64_t planes, const T* result, T* imag
 template <class T>
 constexpr PoolKernels<T> table{pool<Maximum, T>, max_unpool<T>, avg_pool<T>, avg_unpool<T>};
 
-}  // namespace
-
-const PoolKernels<float>* pool_f32() { return &table<float>; }
-const PoolKernels<double>* pool_f64() { return &table<double>; }
-
-}  // namespace spool::kernels::HWY_NAMESPACE
+}  // namespace spool::kernels::HWY_NAMESPACE::pooling
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
-namespace spool::kernels {
-
-HWY_EXPORT(pool_f32);
-HWY_EXPORT(pool_f64);
-
-template <>
-const PoolKernels<float>& pool_kernels() {
-  return *HWY_DYNAMIC_DISPATCH(pool_f32)();
-}
-template <>
-const PoolKernels<double>& pool_kernels() {
-  return *HWY_DYNAMIC_DISPATCH(pool_f64)();
-}
-
-}  // namespace spool::kernels
 #endif

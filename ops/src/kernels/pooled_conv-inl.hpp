@@ -1,25 +1,29 @@
-#include "ops/src/kernels/pooled_conv.hpp"
+// The kernels of pooled_conv.hpp. Compiled once per target, by windows.cpp.
+#if defined(SPOOL_POOLED_CONV_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef SPOOL_POOLED_CONV_INL
+#undef SPOOL_POOLED_CONV_INL
+#else
+#define SPOOL_POOLED_CONV_INL
+#endif
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "ops/src/kernels/pooled_conv.cpp"
-#include <hwy/foreach_target.h>
-
+#include "ops/src/kernels/pooled_conv.hpp"
 #include "ops/src/kernels/simd-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
-namespace spool::kernels::HWY_NAMESPACE {
-namespace {
+namespace spool::kernels::HWY_NAMESPACE::pooled_conv {
 
 using D = hn::ScalableTag<float>;
 constexpr int64_t lanes = lanes_of<D>;
 constexpr int64_t longest_band = 256;
 /// Each vector of a tile takes a vector register and an address register.
-constexpr int64_t widest_tile = 9;
+constexpr int64_t widest_tile = HWY_TARGET == HWY_EMU128 ? 1 : 9;
 
-void transpose(int64_t rows, int64_t columns, const float* from, int64_t from_stride, float* to,
-               int64_t to_stride) {
+inline void transpose(int64_t rows, int64_t columns, const float* from, int64_t from_stride, float* to,
+                      int64_t to_stride) {
   const hn::FixedTag<float, 4> d;
   if (rows == 1 && to_stride == 1) {
     std::copy_n(from, columns, to);
@@ -129,12 +133,15 @@ struct AddToImage {
   }
 };
 
+template <template <int> class Tile, int... Index>
+constexpr auto tiles_up_to(std::integer_sequence<int, Index...> /*widths*/) {
+  return std::array{Tile<Index + 1>::run...};
+}
+
 template <template <int> class Tile>
 void for_all_winners(const PooledShape& shape, const float* grads, const int32_t* places, float* image,
                      float* filters) {
-  static constexpr decltype(&Tile<1>::run) tiles[widest_tile] = {Tile<1>::run, Tile<2>::run, Tile<3>::run,
-                                                                 Tile<4>::run, Tile<5>::run, Tile<6>::run,
-                                                                 Tile<7>::run, Tile<8>::run, Tile<9>::run};
+  static constexpr auto tiles = tiles_up_to<Tile>(std::make_integer_sequence<int, widest_tile>());
   const int64_t passes = (shape.vectors + widest_tile - 1) / widest_tile;
   const int64_t width = (shape.vectors + passes - 1) / passes;
   const int64_t band = std::min(shape.band, longest_band);
@@ -143,8 +150,8 @@ void for_all_winners(const PooledShape& shape, const float* grads, const int32_t
       const int64_t at = f * shape.winners + first;
       const Winners winners(grads + at, places + at, std::min(band, shape.winners - first));
       for (int64_t v = 0; v < shape.vectors; v += width) {
-        tiles[std::min(width, shape.vectors - v) - 1](winners, shape.corners, shape.reach + v, image,
-                                                      filters + (f * shape.vectors + v) * lanes);
+        tiles[static_cast<size_t>(std::min(width, shape.vectors - v) - 1)](
+            winners, shape.corners, shape.reach + v, image, filters + (f * shape.vectors + v) * lanes);
       }
     }
   }
@@ -152,18 +159,7 @@ void for_all_winners(const PooledShape& shape, const float* grads, const int32_t
 
 constexpr PooledKernels table{lanes, transpose, for_all_winners<AddToFilter>, for_all_winners<AddToImage>};
 
-}  // namespace
-
-const PooledKernels* pooled_table() { return &table; }
-
-}  // namespace spool::kernels::HWY_NAMESPACE
+}  // namespace spool::kernels::HWY_NAMESPACE::pooled_conv
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
-namespace spool::kernels {
-
-HWY_EXPORT(pooled_table);
-const PooledKernels& pooled_kernels() { return *HWY_DYNAMIC_DISPATCH(pooled_table)(); }
-
-}  // namespace spool::kernels
 #endif
