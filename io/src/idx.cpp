@@ -22,7 +22,7 @@ const StoredType* idx_type(char code) {
   }
 }
 
-StoredArray read_header(const std::string& path, InputStream& stream) {
+StoredArray read_idx_header(const std::string& path, InputStream& stream) {
   const auto next_word = [&] {
     std::string word = stream.read(4);
     if (word.size() < 4) fail(path, "is cut off: it ends inside its IDX header");
@@ -43,7 +43,7 @@ StoredArray read_header(const std::string& path, InputStream& stream) {
 
 Tensor read_idx(const std::string& path) {
   InputStream stream(path);
-  const StoredArray array = read_header(path, stream);
+  const StoredArray array = read_idx_header(path, stream);
   const int64_t room = stream.size_bound() - 4 * (1 + array.shape.rank());
   if (array.bytes > room) {
     if (!stream.is_gzipped()) array.require_bytes(path, room);

@@ -15,7 +15,7 @@ namespace spool::detail {
 namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
-constexpr int64_t longest_header = 1 << 20;
+constexpr int64_t longest_npy_header = 1 << 20;
 
 /// Reads `{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }`, with its keys in any order.
 class NpyHeader {
@@ -105,7 +105,7 @@ const StoredType& type_of(const std::string& path, std::string_view descr) {
 }
 
 /// The header's text, and where the values start.
-std::pair<std::string, int64_t> read_header(const InputFile& file) {
+std::pair<std::string, int64_t> read_npy_header(const InputFile& file) {
   const std::string start = file.read(0, 8);
   if (!start.starts_with(magic)) {
     fail(file.path(), "is not an npy file: it starts with {}{}", excerpt(start),
@@ -119,8 +119,8 @@ std::pair<std::string, int64_t> read_header(const InputFile& file) {
   const std::string field = file.read(8, major == 1 ? 2 : 4);
   int64_t length = 0;
   std::memcpy(&length, field.data(), field.size());
-  if (length > longest_header) {
-    fail(file.path(), "its header would have {} bytes, and the limit is {}", length, longest_header);
+  if (length > longest_npy_header) {
+    fail(file.path(), "its header would have {} bytes, and the limit is {}", length, longest_npy_header);
   }
   return {file.read(8 + std::ssize(field), length), 8 + std::ssize(field) + length};
 }
@@ -145,7 +145,7 @@ using namespace detail;
 
 Tensor load_npy(const std::string& path) {
   const InputFile file(path);
-  const auto [text, data_start] = read_header(file);
+  const auto [text, data_start] = read_npy_header(file);
   const NpyHeader header(path, text);
   const StoredArray array(path, type_of(path, *header.descr), *header.shape);
   array.require_bytes(path, file.size() - data_start);

@@ -16,17 +16,18 @@ namespace spool::nn {
 namespace {
 
 using detail::fail;
-constexpr const char* who = "MultiheadAttention";
+constexpr const char* attention_name = "MultiheadAttention";
 
 int64_t checked_size(int64_t embed_dim, int64_t num_heads, const MultiheadAttentionOptions& options) {
   if (embed_dim < 1 || num_heads < 1 || embed_dim % num_heads != 0) {
-    fail(who, "embed_dim must be a positive multiple of num_heads, got {} and {}", embed_dim, num_heads);
+    fail(attention_name, "embed_dim must be a positive multiple of num_heads, got {} and {}", embed_dim,
+         num_heads);
   }
   for (const int64_t size : {options.kdim.value_or(1), options.vdim.value_or(1)}) {
-    if (size < 1) fail(who, "kdim and vdim must be positive, got {}", size);
+    if (size < 1) fail(attention_name, "kdim and vdim must be positive, got {}", size);
   }
   if (!(options.dropout >= 0 && options.dropout <= 1)) {
-    fail(who, "dropout must be between 0 and 1, got {}", options.dropout);
+    fail(attention_name, "dropout must be between 0 and 1, got {}", options.dropout);
   }
   return embed_dim;
 }
@@ -43,7 +44,7 @@ Tensor bias_of(const MultiheadAttentionForwardOptions& options, const Tensor& qu
   Tensor bias = options.is_causal ? triu(barring(pairs), 1) : Tensor();
   const auto include = [&](const Tensor& mask) {
     if (mask.dtype() != DType::boolean && !is_floating(mask.dtype())) {
-      fail(who, "a mask must be boolean or floating, got {}", mask.dtype());
+      fail(attention_name, "a mask must be boolean or floating, got {}", mask.dtype());
     }
     const Tensor term = mask.dtype() == DType::boolean ? where(mask, barring({}), 0) : mask.to(query.dtype());
     bias = bias.defined() ? bias + term : term;
@@ -51,14 +52,14 @@ Tensor bias_of(const MultiheadAttentionForwardOptions& options, const Tensor& qu
   if (const Tensor& mask = options.attn_mask; mask.defined()) {
     const Shape per_head = pairs.inserted(0, batch * heads);
     if (mask.shape() != pairs && mask.shape() != per_head) {
-      fail(who, "attn_mask must have shape {} or {}, got {}", pairs, per_head, mask.shape());
+      fail(attention_name, "attn_mask must have shape {} or {}, got {}", pairs, per_head, mask.shape());
     }
     include(mask.dim() == 2 ? mask : reshape(mask, {batch, heads, pairs[0], pairs[1]}));
   }
   if (const Tensor& mask = options.key_padding_mask; mask.defined()) {
     const Shape expected = batched ? Shape{batch, pairs[1]} : Shape{pairs[1]};
     if (mask.shape() != expected)
-      fail(who, "key_padding_mask must have shape {}, got {}", expected, mask.shape());
+      fail(attention_name, "key_padding_mask must have shape {}, got {}", expected, mask.shape());
     include(reshape(mask, {batch, 1, 1, pairs[1]}));
   }
   return bias;
@@ -99,9 +100,10 @@ MultiheadAttention::MultiheadAttention(int64_t embed_dim, int64_t num_heads,
 }
 
 void MultiheadAttention::check(const Tensor& query, const Tensor& key, const Tensor& value) const {
-  for (const Tensor* x : {&query, &key, &value}) detail::require_defined(who, *x);
+  for (const Tensor* x : {&query, &key, &value}) detail::require_defined(attention_name, *x);
   const auto require = [&](bool holds, const char* rule) {
-    if (!holds) fail(who, "{}: query {}, key {}, value {}", rule, query.shape(), key.shape(), value.shape());
+    if (!holds)
+      fail(attention_name, "{}: query {}, key {}, value {}", rule, query.shape(), key.shape(), value.shape());
   };
   const int64_t rank = query.dim();
   require((rank == 2 || rank == 3) && key.dim() == rank && value.dim() == rank, "all need 2 dims, or all 3");
@@ -111,7 +113,8 @@ void MultiheadAttention::check(const Tensor& query, const Tensor& key, const Ten
   require(rank == 2 || query.size(batch_dim) == key.size(batch_dim), "batch sizes differ");
   const Shape expected{embed_dim_, options_.kdim.value_or(embed_dim_), options_.vdim.value_or(embed_dim_)};
   const Shape features{query.size(-1), key.size(-1), value.size(-1)};
-  if (features != expected) fail(who, "query, key and value need {} features, got {}", expected, features);
+  if (features != expected)
+    fail(attention_name, "query, key and value need {} features, got {}", expected, features);
 }
 
 std::vector<Tensor> MultiheadAttention::project(const Tensor& query, const Tensor& key,
@@ -154,8 +157,9 @@ AttentionResult MultiheadAttention::forward(const Tensor& query, const Tensor& k
   if (bias.defined() && extra > 0) bias = with_zeros_after(bias, bias.dim() - 1, extra);
 
   const double dropout = options_.dropout > 0 && is_training() ? options_.dropout : 0;
-  const auto [mixed, weights] = detail::attend(who, heads[0], keys, with_extra_keys(heads[2], bias_v),
-                                               {.attn_mask = bias, .dropout_p = dropout});
+  const auto [mixed, weights] =
+      detail::attend(attention_name, heads[0], keys, with_extra_keys(heads[2], bias_v),
+                     {.attn_mask = bias, .dropout_p = dropout});
   const Tensor ordered = permute(mixed, options_.batch_first ? Shape{0, 2, 1, 3} : Shape{2, 0, 1, 3});
   AttentionResult result{out_proj(reshape(ordered, query.shape())), {}};
   if (options.need_weights) {

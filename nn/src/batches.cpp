@@ -16,7 +16,7 @@
 namespace spool::detail {
 namespace {
 
-constexpr const char* who = "batches";
+constexpr const char* batches_name = "batches";
 
 Tensor seeded_permutation(int64_t count, uint64_t seed) {
   const ScopedValue pause(context.recorder, nullptr);
@@ -31,24 +31,25 @@ Tensor seeded_permutation(int64_t count, uint64_t seed) {
 
 BatchSource::BatchSource(std::span<const Tensor> tensors, const BatchOptions& options)
     : tensors_(tensors.begin(), tensors.end()), options_(options) {
-  require_at_least(who, "size", options.size, 1);
-  if (options.seed && !options.shuffle) fail(who, "a seed needs .shuffle = true");
+  require_at_least(batches_name, "size", options.size, 1);
+  if (options.seed && !options.shuffle) fail(batches_name, "a seed needs .shuffle = true");
   for (const Tensor& tensor : tensors) {
-    require_defined(who, tensor);
-    if (tensor.dim() == 0) fail(who, "a scalar has no rows");
+    require_defined(batches_name, tensor);
+    if (tensor.dim() == 0) fail(batches_name, "a scalar has no rows");
     if (tensor.size(0) != tensors[0].size(0)) {
-      fail(who, "the tensors differ along dim 0: {} and {}", tensors[0].shape(), tensor.shape());
+      fail(batches_name, "the tensors differ along dim 0: {} and {}", tensors[0].shape(), tensor.shape());
     }
   }
   rows_ = tensors[0].size(0);
   if (options.rows.defined()) {
-    if (options.rows.dim() != 1) fail(who, "rows must have one dim, got shape {}", options.rows.shape());
-    check_indices(who, options.rows, rows_);
+    if (options.rows.dim() != 1)
+      fail(batches_name, "rows must have one dim, got shape {}", options.rows.shape());
+    check_indices(batches_name, options.rows, rows_);
     rows_ = options.rows.size(0);
   }
   end_ = rows_ / options.size + (rows_ % options.size != 0 && !options.drop_last ? 1 : 0);
   if (options.start < 0 || options.start > end_) {
-    fail(who, "start {} is out of range for {} batches", options.start, end_);
+    fail(batches_name, "start {} is out of range for {} batches", options.start, end_);
   }
 }
 
@@ -60,7 +61,7 @@ Tensor BatchSource::draw_order() const {
 }
 
 void BatchSource::take(const Tensor& order, int64_t batch, std::span<Tensor> out) const {
-  if (batch >= end_) fail(who, "there is no batch {} among {}", batch, end_);
+  if (batch >= end_) fail(batches_name, "there is no batch {} among {}", batch, end_);
   const int64_t begin = batch * options_.size;
   const Tensor rows = slice(order, 0, begin, begin + std::min(options_.size, rows_ - begin));
   for (size_t i = 0; i < out.size(); ++i) out[i] = gather(tensors_[i], rows.to(tensors_[i].device()));

@@ -13,7 +13,7 @@ namespace {
 
 using detail::fail;
 
-void check_settings(const char* who, const Shape& shape, double eps) {
+void check_norm_settings(const char* who, const Shape& shape, double eps) {
   if (shape.empty() || *std::min_element(shape.begin(), shape.end()) < 1) {
     fail(who, "needs at least one size, and all positive, got {}", shape);
   }
@@ -24,7 +24,7 @@ void check_settings(const char* who, const Shape& shape, double eps) {
 
 LayerNorm::LayerNorm(const Shape& normalized_shape, LayerNormOptions options)
     : normalized_shape_(normalized_shape), eps_(options.eps) {
-  check_settings("LayerNorm", normalized_shape, options.eps);
+  check_norm_settings("LayerNorm", normalized_shape, options.eps);
   if (options.elementwise_affine) weight = ones(normalized_shape).requires_grad_();
   if (options.elementwise_affine && options.bias) bias = zeros(normalized_shape).requires_grad_();
 }
@@ -39,7 +39,7 @@ std::string LayerNorm::settings() const { return to_string(normalized_shape_); }
 
 RMSNorm::RMSNorm(const Shape& normalized_shape, RMSNormOptions options)
     : normalized_shape_(normalized_shape), eps_(options.eps) {
-  check_settings("RMSNorm", normalized_shape, options.eps.value_or(0));
+  check_norm_settings("RMSNorm", normalized_shape, options.eps.value_or(0));
   if (options.elementwise_affine) weight = ones(normalized_shape).requires_grad_();
 }
 Tensor RMSNorm::forward(const Tensor& x) const {
@@ -50,7 +50,7 @@ std::string RMSNorm::settings() const { return to_string(normalized_shape_); }
 
 BatchNormState::BatchNormState(const char* who, int64_t num_features, BatchNormOptions options)
     : num_features_(num_features), options_(options) {
-  check_settings(who, {num_features}, options.eps);
+  check_norm_settings(who, {num_features}, options.eps);
   if (const double momentum = options.momentum.value_or(0); !(momentum >= 0 && momentum <= 1)) {
     fail(who, "momentum must be between 0 and 1, got {}", momentum);
   }

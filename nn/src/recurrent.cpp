@@ -88,7 +88,7 @@ void show(Members& members, Stack& stack, const RecurrentOptions& options) {
   }
 }
 
-std::string describe(const RecurrentWeights& weights, const RecurrentOptions& options = {}) {
+std::string describe_recurrent(const RecurrentWeights& weights, const RecurrentOptions& options = {}) {
   std::string text = fmt::format("{}, {}", weights.weight_ih.size(1), weights.weight_hh.size(1));
   if (options.num_layers > 1) text += fmt::format(", num_layers={}", options.num_layers);
   if (!weights.bias_ih.defined()) text += ", bias=false";
@@ -176,7 +176,7 @@ LSTMState LSTMCell::forward(const Tensor& x, const LSTMState& state) const {
   return run_cell(lstm_cell, *this, x, state);
 }
 void LSTMCell::members(Members& members) { show(members, *this, ""); }
-std::string LSTMCell::settings() const { return describe(*this); }
+std::string LSTMCell::settings() const { return describe_recurrent(*this); }
 
 GRUCell::GRUCell(int64_t input_size, int64_t hidden_size, CellOptions options)
     : RecurrentWeights(make_weights(gru_cell, input_size, hidden_size, options.bias)) {}
@@ -184,7 +184,7 @@ Tensor GRUCell::forward(const Tensor& x, const Tensor& h) const {
   return run_cell(gru_cell, *this, x, {h, {}}).h;
 }
 void GRUCell::members(Members& members) { show(members, *this, ""); }
-std::string GRUCell::settings() const { return describe(*this); }
+std::string GRUCell::settings() const { return describe_recurrent(*this); }
 
 LSTM::LSTM(int64_t input_size, int64_t hidden_size, const RecurrentOptions& options)
     : weights(make_stack(lstm, input_size, hidden_size, options)), options_(options) {}
@@ -192,7 +192,7 @@ LSTMResult LSTM::forward(const Tensor& x, const LSTMState& state) const {
   return run_stack(lstm, weights, options_, options_.dropout > 0 && is_training(), x, state);
 }
 void LSTM::members(Members& members) { show(members, weights, options_); }
-std::string LSTM::settings() const { return describe(weights.at(0), options_); }
+std::string LSTM::settings() const { return describe_recurrent(weights.at(0), options_); }
 
 GRU::GRU(int64_t input_size, int64_t hidden_size, const RecurrentOptions& options)
     : weights(make_stack(gru, input_size, hidden_size, options)), options_(options) {}
@@ -202,6 +202,6 @@ GRUResult GRU::forward(const Tensor& x, const Tensor& h) const {
   return {output, state.h};
 }
 void GRU::members(Members& members) { show(members, weights, options_); }
-std::string GRU::settings() const { return describe(weights.at(0), options_); }
+std::string GRU::settings() const { return describe_recurrent(weights.at(0), options_); }
 
 }  // namespace spool::nn

@@ -112,8 +112,8 @@ constexpr Op reciprocal_op = elementwise_op({.name = "reciprocal",
                                              .backward = reciprocal_backward,
                                              .saves_inputs = bits(0)});
 
-const OpRegistration registration{&add_op,    &sub_op,        &mul_op,       &div_op,
-                                  &affine_op, &div_number_op, &reciprocal_op};
+const OpRegistration arithmetic_ops{&add_op,    &sub_op,        &mul_op,       &div_op,
+                                    &affine_op, &div_number_op, &reciprocal_op};
 
 }  // namespace spool::detail
 

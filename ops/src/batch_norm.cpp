@@ -17,7 +17,7 @@
 namespace spool::detail {
 namespace {
 
-constexpr const char* who = "batch_norm";
+constexpr const char* batch_norm_name = "batch_norm";
 
 void add_results(const Call& call, ResultTypes& results, bool two_per_channel) {
   const Operand& x = call.in(0);
@@ -115,22 +115,25 @@ void batch_norm_backward(Backward& b) {
   }
 }
 
-const OpRegistration registration{&batch_norm_op, &batch_norm_backward_op};
+const OpRegistration batch_norm_ops{&batch_norm_op, &batch_norm_backward_op};
 
 void check_running(const Tensor& x, const Tensor& mean, const Tensor& variance, bool training) {
-  if (mean.defined() != variance.defined()) fail(who, "needs both running_mean and running_var, or neither");
+  if (mean.defined() != variance.defined())
+    fail(batch_norm_name, "needs both running_mean and running_var, or neither");
   if (!mean.defined()) {
-    if (!training) fail(who, "needs running_mean and running_var unless it is training");
+    if (!training) fail(batch_norm_name, "needs running_mean and running_var unless it is training");
     return;
   }
-  if (needs_history({mean, variance})) fail(who, "running_mean and running_var must not need a gradient");
+  if (needs_history({mean, variance}))
+    fail(batch_norm_name, "running_mean and running_var must not need a gradient");
   for (const Tensor* running : {&mean, &variance}) {
-    norm_parameter(who, running == &mean ? "running_mean" : "running_var", *running, {x.size(1)},
+    norm_parameter(batch_norm_name, running == &mean ? "running_mean" : "running_var", *running, {x.size(1)},
                    running->dtype());
     if (running->device() != x.device()) {
-      fail(who, "the input is on {}, but the running statistics on {}", x.device(), running->device());
+      fail(batch_norm_name, "the input is on {}, but the running statistics on {}", x.device(),
+           running->device());
     }
-    if (training) check_writable(who, *running, {x.detach()});
+    if (training) check_writable(batch_norm_name, *running, {x.detach()});
   }
 }
 
@@ -138,8 +141,8 @@ Tensor normalize_batch(const Tensor& x, const Tensor& running_mean, const Tensor
                        const Tensor& given_weight, const Tensor& given_bias, BatchNormOptions options) {
   const DType dtype = x.dtype();
   const Shape channels{x.size(1)};
-  const Tensor weight = norm_parameter(who, "weight", given_weight, channels, dtype);
-  const Tensor bias = norm_parameter(who, "bias", given_bias, channels, dtype);
+  const Tensor weight = norm_parameter(batch_norm_name, "weight", given_weight, channels, dtype);
+  const Tensor bias = norm_parameter(batch_norm_name, "bias", given_bias, channels, dtype);
   const BatchNormAttrs attrs{options.eps};
   if (!options.training) {
     // The rule keeps copies, since a training call may move the statistics before it runs.
@@ -151,7 +154,8 @@ Tensor normalize_batch(const Tensor& x, const Tensor& running_mean, const Tensor
   }
 
   const int64_t count = x.shape().erased(1).numel();
-  if (count == 1) fail(who, "training needs more than one value per channel, got shape {}", x.shape());
+  if (count == 1)
+    fail(batch_norm_name, "training needs more than one value per channel, got shape {}", x.shape());
   const TensorList results = apply_all(batch_norm_op, {x, weight, bias}, attrs);
   if (running_mean.defined() && count > 0) {
     const NoGrad no_grad;
@@ -179,11 +183,11 @@ constexpr Op batch_norm_backward_op{
 
 spool::Tensor spool::batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
                                 const Tensor& weight, const Tensor& bias, BatchNormOptions options) {
-  using detail::who;
-  detail::check_norm_input(who, x, options.eps);
-  if (x.dim() < 2) detail::fail(who, "needs [batch, channels, ...], got {}", x.shape());
+  using detail::batch_norm_name;
+  detail::check_norm_input(batch_norm_name, x, options.eps);
+  if (x.dim() < 2) detail::fail(batch_norm_name, "needs [batch, channels, ...], got {}", x.shape());
   if (!(options.momentum >= 0 && options.momentum <= 1)) {
-    detail::fail(who, "momentum must be between 0 and 1, got {}", options.momentum);
+    detail::fail(batch_norm_name, "momentum must be between 0 and 1, got {}", options.momentum);
   }
   detail::check_running(x, running_mean, running_var, options.training);
   return detail::normalize_batch(detail::widened(x), running_mean, running_var, weight, bias, options)

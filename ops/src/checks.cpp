@@ -51,7 +51,7 @@ constexpr Op check_range_op{.name = "check_range",
                             .keeps_half = true,
                             .can_fail = true,
                             .any_length = true};
-const OpRegistration registration{&check_range_op};
+const OpRegistration checks_ops{&check_range_op};
 
 void check_indices(const char* who, const Tensor& indices, int64_t size, int64_t run) {
   const char* rule =

@@ -31,7 +31,7 @@ void where_backward(Backward& b) {
 }
 
 /// Refuses, in the name of `who`, what the op behind it would refuse in its own.
-void check_pair(const char* who, const Tensor& a, const Tensor& b) {
+void check_comparable(const char* who, const Tensor& a, const Tensor& b) {
   require_dense(who, a);
   require_dense(who, b);
   broadcast_shapes(who, a.shape(), b.shape());
@@ -54,7 +54,7 @@ Tensor truth_of(const Tensor& x) { return x.dtype() == DType::boolean ? x : ne(x
 
 Tensor logical(const char* who, Tensor (*combine)(const Tensor&, const Tensor&), const Tensor& a,
                const Tensor& b) {
-  check_pair(who, a, b);
+  check_comparable(who, a, b);
   return combine(truth_of(a), truth_of(b));
 }
 
@@ -63,7 +63,7 @@ void require_boolean(const char* who, const char* role, const Tensor& x) {
 }
 
 Tensor filler(const char* who, const Tensor& x, const Tensor& mask, Number value) {
-  check_pair(who, x, mask);
+  check_comparable(who, x, mask);
   require_boolean(who, "mask", mask);
   const double real = value.real();
   if (!is_floating(x.dtype()) && x.dtype() != DType::boolean) {
@@ -98,7 +98,7 @@ constexpr Op where_op = elementwise_op({.name = "where",
                                         .backward = where_backward,
                                         .saves_inputs = bits(0)});
 
-const OpRegistration registration{&lt_op, &le_op, &eq_op, &ne_op, &where_op};
+const OpRegistration compare_ops{&lt_op, &le_op, &eq_op, &ne_op, &where_op};
 
 }  // namespace spool::detail
 
@@ -112,12 +112,12 @@ Tensor eq(const Tensor& a, const Tensor& b) { return compare(eq_op, a, b); }
 Tensor ne(const Tensor& a, const Tensor& b) { return compare(ne_op, a, b); }
 
 Tensor operator>(const Tensor& a, const Tensor& b) {
-  check_pair("gt", a, b);
+  check_comparable("gt", a, b);
   return b < a;
 }
 
 Tensor operator>=(const Tensor& a, const Tensor& b) {
-  check_pair("ge", a, b);
+  check_comparable("ge", a, b);
   return b <= a;
 }
 

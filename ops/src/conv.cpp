@@ -132,7 +132,7 @@ constexpr Op conv_weight_grad_op{.name = "conv2d_weight_grad",
                                  .choose = choose_conv_weight_grad,
                                  .backward = weight_grad_backward,
                                  .saves_inputs = bits(0, 1)};
-const OpRegistration registration{&conv_op, &conv_input_grad_op, &conv_weight_grad_op};
+const OpRegistration conv_ops{&conv_op, &conv_input_grad_op, &conv_weight_grad_op};
 
 }  // namespace spool::detail
 

@@ -15,7 +15,7 @@ void check_conv_csr(const Call& call, ResultTypes& results) {
   results.add({call.in(0).numel - 1, call.in(3).shape[0], size.height, size.width}, call.in(2).dtype);
 }
 
-void check_weight_grad(const Call& call, ResultTypes& results) {
+void check_csr_weight_grad(const Call& call, ResultTypes& results) {
   const auto& [conv, channels] = call.attrs.as<CsrConvAttrs>();
   results.add({call.in(3).shape[1], channels / conv.groups, conv.window.height, conv.window.width},
               call.in(2).dtype);
@@ -38,30 +38,30 @@ Tensor entries_gradient(const Backward& b, const Tensor& result_grad, const Tens
   return sparse_mask(reshape(dense, b.shape(0)), b.input(0));
 }
 
-void conv_backward(Backward& b);
-void weight_grad_backward(Backward& b);
+void conv_csr_backward(Backward& b);
+void csr_weight_grad_backward(Backward& b);
 
 constexpr Op sparse_conv_op{.name = "conv2d",
                             .compose = compose_conv,
-                            .backward = conv_backward,
+                            .backward = conv_csr_backward,
                             .saves_inputs = bits(0, 1),
                             .keeps_half = true,
                             .sparse = true};
 constexpr Op sparse_weight_grad_op{.name = "conv2d_weight_grad",
                                    .compose = compose_weight_grad,
-                                   .backward = weight_grad_backward,
+                                   .backward = csr_weight_grad_backward,
                                    .saves_inputs = bits(0, 1),
                                    .keeps_half = true,
                                    .sparse = true};
 
-void conv_backward(Backward& b) {
+void conv_csr_backward(Backward& b) {
   const Tensor grad = b.grad().to_dense();
   if (b.wants(0)) b.set(0, entries_gradient(b, grad, b.input(1)));
   if (b.wants(1)) b.set(1, apply_op(sparse_weight_grad_op, {b.input(0), grad}, b.attrs()));
   if (b.wants(2)) b.set(2, sum(grad, {0, 2, 3}));
 }
 
-void weight_grad_backward(Backward& b) {
+void csr_weight_grad_backward(Backward& b) {
   const Tensor grad = b.grad().to_dense();
   if (b.wants(0)) b.set(0, entries_gradient(b, b.input(1), grad));
   if (b.wants(1)) b.set(1, apply_op(sparse_conv_op, {b.input(0), grad, Tensor()}, b.attrs()));
@@ -72,10 +72,10 @@ void weight_grad_backward(Backward& b) {
 constexpr Op conv_csr_op{
     .name = "conv2d_csr", .check = check_conv_csr, .choose = choose_conv_csr, .any_length = true};
 constexpr Op conv_csr_weight_grad_op{.name = "conv2d_csr_weight_grad",
-                                     .check = check_weight_grad,
+                                     .check = check_csr_weight_grad,
                                      .choose = choose_conv_csr_weight_grad,
                                      .any_length = true};
-const OpRegistration registration{&conv_csr_op, &conv_csr_weight_grad_op};
+const OpRegistration conv_csr_ops{&conv_csr_op, &conv_csr_weight_grad_op};
 
 Tensor conv_csr(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvAttrs& attrs) {
   if (impl(x).layout != Layout::csr) fail("conv2d", "a sparse batch must be CSR");

@@ -103,7 +103,7 @@ constexpr Op copy_op{.name = "copy",
                      .takes_sparse_grad = true,
                      .any_length = true};
 constexpr Op fill_op{.name = "fill", .check = check_fill, .choose = choose_fill};
-const OpRegistration registration{&copy_op, &fill_op};
+const OpRegistration copy_ops{&copy_op, &fill_op};
 
 FillAttrs fill_attrs(const Shape& shape, Number value, DType dtype) {
   FillAttrs fill{shape, static_cast<int64_t>(dtype), 0};

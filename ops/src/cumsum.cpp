@@ -62,7 +62,7 @@ void cumsum_backward(Backward& b) {
   b.set(0, apply_op(cumsum_op, {b.grad()}, CumsumAttrs{attrs.dim, 1 - attrs.reverse}));
 }
 
-const OpRegistration registration{&cumsum_op};
+const OpRegistration cumsum_ops{&cumsum_op};
 
 }  // namespace
 

@@ -34,7 +34,7 @@ constexpr Op embedding_op{.name = "embedding",
                           .strided = true,
                           .keeps_half = true,
                           .any_length = true};
-const OpRegistration registration{&embedding_op};
+const OpRegistration embedding_ops{&embedding_op};
 
 }  // namespace
 

@@ -21,26 +21,26 @@
 namespace spool::detail {
 namespace {
 
-constexpr const char* who = "embedding_bag";
+constexpr const char* bag_name = "embedding_bag";
 
-void check_bounds(const Call& call, ResultTypes& results) {
+void check_bag_bounds(const Call& call, ResultTypes& results) {
   const Operand& offsets = call.in(1);
   if (offsets.rank() != 1 || (offsets.dtype != DType::i32 && offsets.dtype != DType::i64)) {
-    fail(who, "offsets must be i32 or i64 with one dim, got {} {}", offsets.dtype, offsets.shape);
+    fail(bag_name, "offsets must be i32 or i64 with one dim, got {} {}", offsets.dtype, offsets.shape);
   }
   const int64_t bags = offsets.numel - call.attrs.as<BagBoundsAttrs>().include_last_offset;
-  if (bags < 0) fail(who, "include_last_offset needs at least one offset, got none");
+  if (bags < 0) fail(bag_name, "include_last_offset needs at least one offset, got none");
   results.add({bags + 1}, DType::i64);
   results.add({bags, 1}, DType::i64);
 }
 
 Fault copy_offsets(kernels::IndexList offsets, int64_t count, int64_t id_count, int64_t* bounds) {
-  if (count > 0 && offsets[0] != 0) return {who, "the first offset must be 0, got {}", offsets[0]};
+  if (count > 0 && offsets[0] != 0) return {bag_name, "the first offset must be 0, got {}", offsets[0]};
   for (int64_t i = 0; i < count; ++i) {
     bounds[i] = offsets[i];
-    if (bounds[i] > id_count) return {who, "offset {} is beyond the {} ids", bounds[i], id_count};
+    if (bounds[i] > id_count) return {bag_name, "offset {} is beyond the {} ids", bounds[i], id_count};
     if (i > 0 && bounds[i] < bounds[i - 1]) {
-      return {who, "offsets must not decrease, got {} after {}", bounds[i], bounds[i - 1]};
+      return {bag_name, "offsets must not decrease, got {} after {}", bounds[i], bounds[i - 1]};
     }
   }
   return {};
@@ -93,14 +93,14 @@ struct BagPlan {
   bool has_fourth;
 };
 
-void check_sum(const Call& call, ResultTypes& results) {
+void check_bag_sum(const Call& call, ResultTypes& results) {
   if (call.has(3) && call.in(3).shape != call.in(0).shape) {
-    fail(who, "per_sample_weights of {} do not match ids of {}", call.in(3).shape, call.in(0).shape);
+    fail(bag_name, "per_sample_weights of {} do not match ids of {}", call.in(3).shape, call.in(0).shape);
   }
   results.add({call.in(1).numel - 1, call.in(2).shape[1]}, call.in(2).dtype);
 }
 
-void check_spread(const Call& call, ResultTypes& results) {
+void check_bag_spread(const Call& call, ResultTypes& results) {
   results.add({call.attrs.as<BagAttrs>().rows, call.in(2).shape[1]}, call.in(2).dtype);
 }
 
@@ -131,8 +131,8 @@ void choose_dots(const Call& call, Kernel& kernel) {
 void check_max(const Call& call, ResultTypes& results) {
   const int64_t rows = call.in(2).shape[0];
   if (rows > std::numeric_limits<int32_t>::max())
-    fail(who, "BagMode::max takes under 2^31 rows, got {}", rows);
-  check_sum(call, results);
+    fail(bag_name, "BagMode::max takes under 2^31 rows, got {}", rows);
+  check_bag_sum(call, results);
   results.add(results[0].shape, DType::i64);
 }
 
@@ -149,7 +149,7 @@ Tensor over_bags(const Op& op, const Backward& b, const Tensor& third, const Ten
   return apply_op(op, {b.input(0), b.input(1), third, fourth}, b.attrs());
 }
 
-void sum_backward(Backward& b) {
+void bag_sum_backward(Backward& b) {
   const auto& attrs = b.attrs().as<BagAttrs>();
   if (b.wants(2) && attrs.sparse_grad != 0) {
     b.set(2, sparse::bags_gradient(b.shape(2), b.input(1), b.input(0), b.input(3), b.grad(), attrs.padding));
@@ -174,31 +174,31 @@ void max_backward(Backward& b) {
 }
 
 void check_options(const Tensor& table, const EmbeddingBagOptions& options) {
-  require_floating(who, table.dtype());
-  if (options.mode == BagMode::max && options.sparse_grad) fail(who, "BagMode::max has no sparse_grad");
+  require_floating(bag_name, table.dtype());
+  if (options.mode == BagMode::max && options.sparse_grad) fail(bag_name, "BagMode::max has no sparse_grad");
   const Tensor& weights = options.per_sample_weights;
   if (!weights.defined()) return;
-  if (options.mode != BagMode::sum) fail(who, "per_sample_weights need BagMode::sum");
+  if (options.mode != BagMode::sum) fail(bag_name, "per_sample_weights need BagMode::sum");
   if (weights.dtype() != table.dtype()) {
-    fail(who, "per_sample_weights are {} but the table is {}", weights.dtype(), table.dtype());
+    fail(bag_name, "per_sample_weights are {} but the table is {}", weights.dtype(), table.dtype());
   }
 }
 
 }  // namespace
 
 constexpr Op bag_bounds_op{.name = "bag_bounds",
-                           .check = check_bounds,
+                           .check = check_bag_bounds,
                            .choose = choose_bounds,
                            .can_fail = true,
                            .any_length = true};
-constexpr Op bag_sum_op{.name = who,
-                        .check = check_sum,
+constexpr Op bag_sum_op{.name = bag_name,
+                        .check = check_bag_sum,
                         .choose = choose_by_rows<&kernels::BagKernels::sum>,
-                        .backward = sum_backward,
+                        .backward = bag_sum_backward,
                         .saves_inputs = all_bits,
                         .any_length = true};
 constexpr Op bag_spread_op{.name = "bag_spread",
-                           .check = check_spread,
+                           .check = check_bag_spread,
                            .choose = choose_by_rows<&kernels::BagKernels::spread>,
                            .backward = spread_backward,
                            .saves_inputs = all_bits,
@@ -215,7 +215,8 @@ constexpr Op bag_max_op{.name = "bag_max",
                         .backward = max_backward,
                         .saves_results = bits(1),
                         .any_length = true};
-const OpRegistration registration{&bag_bounds_op, &bag_sum_op, &bag_spread_op, &bag_dots_op, &bag_max_op};
+const OpRegistration embedding_bag_ops{&bag_bounds_op, &bag_sum_op, &bag_spread_op, &bag_dots_op,
+                                       &bag_max_op};
 
 }  // namespace spool::detail
 
@@ -225,12 +226,12 @@ using namespace detail;
 
 Tensor embedding_bag(const Tensor& table, const Tensor& ids, const Tensor& offsets,
                      const EmbeddingBagOptions& options) {
-  const int64_t padding = check_table(who, table, options.padding_idx);
+  const int64_t padding = check_table(bag_name, table, options.padding_idx);
   check_options(table, options);
-  require_dense(who, ids);
+  require_dense(bag_name, ids);
   if (!offsets.defined()) return embedding_bag(table, ids, options);
-  if (ids.dim() != 1) fail(who, "with offsets the ids must have one dim, got {}", ids.shape());
-  check_indices(who, ids, table.size(0));
+  if (ids.dim() != 1) fail(bag_name, "with offsets the ids must have one dim, got {}", ids.shape());
+  check_indices(bag_name, ids, table.size(0));
   const TensorList found =
       apply_all(bag_bounds_op, {ids, offsets}, BagBoundsAttrs{padding, options.include_last_offset});
   const Tensor& bounds = found[0];
@@ -246,13 +247,13 @@ Tensor embedding_bag(const Tensor& table, const Tensor& ids, const Tensor& offse
 }
 
 Tensor embedding_bag(const Tensor& table, const Tensor& ids, const EmbeddingBagOptions& options) {
-  require_dense(who, ids);
-  if (ids.dim() != 2) fail(who, "without offsets the ids must be [bags, length], got {}", ids.shape());
+  require_dense(bag_name, ids);
+  if (ids.dim() != 2) fail(bag_name, "without offsets the ids must be [bags, length], got {}", ids.shape());
   EmbeddingBagOptions flat = options;
   flat.include_last_offset = false;
   if (const Tensor& weights = options.per_sample_weights; weights.defined()) {
     if (weights.shape() != ids.shape()) {
-      fail(who, "per_sample_weights of {} do not match ids of {}", weights.shape(), ids.shape());
+      fail(bag_name, "per_sample_weights of {} do not match ids of {}", weights.shape(), ids.shape());
     }
     flat.per_sample_weights = flatten(weights);
   }

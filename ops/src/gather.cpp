@@ -87,7 +87,7 @@ constexpr Op gather_op{.name = "gather",
                        .strided = true,
                        .keeps_half = true,
                        .any_length = true};
-const OpRegistration registration{&gather_op};
+const OpRegistration gather_ops{&gather_op};
 
 Tensor gather_unchecked(const Tensor& x, const Tensor& index, const GatherAttrs& attrs) {
   // Taking a few rows must not cost a copy of all, as it would for a range of a data set's columns.

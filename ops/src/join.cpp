@@ -67,7 +67,7 @@ void split_backward(Backward& b) {
 }
 constexpr Op split_op{.name = "split", .compose = cut, .backward = split_backward, .keeps_half = true};
 
-const OpRegistration registration{&cat_op, &split_op};
+const OpRegistration join_ops{&cat_op, &split_op};
 
 int64_t size_along(const char* who, const Tensor& x, int64_t dim) {
   require_defined(who, x);

@@ -175,7 +175,7 @@ constexpr Op cross_entropy_op{.name = "cross_entropy",
                               .auxiliary_results = bits(1)};
 
 namespace {
-const OpRegistration registration{&nll_loss_op, &cross_entropy_op};
+const OpRegistration label_loss_ops{&nll_loss_op, &cross_entropy_op};
 }  // namespace
 
 }  // namespace spool::detail

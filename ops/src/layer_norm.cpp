@@ -145,7 +145,7 @@ void layer_norm_backward(Backward& b) {
   }
 }
 
-const OpRegistration registration{&layer_norm_op, &layer_norm_backward_op};
+const OpRegistration layer_norm_ops{&layer_norm_op, &layer_norm_backward_op};
 
 Tensor normalize_rows(const char* who, const Tensor& x, const Shape& row, const Tensor& weight,
                       const Tensor& bias, bool centered, double eps) {

@@ -55,7 +55,7 @@ void huber_backward(Backward& b) {
 }
 constexpr Op huber_op{
     .name = "huber_loss", .compose = compose_huber, .backward = huber_backward, .saves_inputs = bits(0)};
-const OpRegistration registration{&huber_op};
+const OpRegistration loss_ops{&huber_op};
 
 void check_scales(const char* who, const char* role, const Tensor& scales, const Shape& shape) {
   if (scales.defined() && broadcast_shapes(who, scales.shape(), shape) != shape) {

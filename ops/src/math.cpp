@@ -86,7 +86,7 @@ constexpr Op sigmoid_backward_op = elementwise_op({.name = "sigmoid_backward",
                                                    .backward = sigmoid_second_backward,
                                                    .saves_inputs = bits(0, 1)});
 
-const OpRegistration registration{
+const OpRegistration math_ops{
     &exp_op,     &expm1_op, &log_op, &log1p_op, &sqrt_op,          &rsqrt_op,           &tanh_op,
     &sigmoid_op, &sin_op,   &cos_op, &erf_op,   &tanh_backward_op, &sigmoid_backward_op};
 

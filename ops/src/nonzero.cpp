@@ -88,7 +88,7 @@ constexpr const char* give_a_size = "give the result a fixed size, as in nonzero
 constexpr Op flag_nonzero_op{
     .name = "flag_nonzero", .check = check_flags, .choose = choose_flags, .keeps_half = true};
 constexpr Op coordinates_op{.name = "nonzero", .check = check_coordinates, .choose = choose_coordinates};
-const OpRegistration registration{&flag_nonzero_op, &coordinates_op};
+const OpRegistration nonzero_ops{&flag_nonzero_op, &coordinates_op};
 
 }  // namespace spool::detail
 

@@ -17,7 +17,7 @@ using Plain = kernels::PlainBlocks;
 
 /// The gradient goes to the input that wins, and is split at a tie. `Lesser` wins when it is the lesser.
 template <size_t Lesser>
-void extreme_backward(Backward& b) {
+void choice_backward(Backward& b) {
   const Tensor x[] = {b.input(0), b.input(1)};
   const Tensor share = where(eq(x[0], x[1]), b.grad() * 0.5, b.grad());
   if (b.wants(0)) b.set(0, where(x[Lesser] > x[1 - Lesser], 0, share));
@@ -83,11 +83,11 @@ Tensor to_whole(const char* who, const Op& op, const Tensor& x) {
 
 constexpr Op maximum_op = elementwise_op({.name = "maximum",
                                           .block = vector_or_plain<&Vector::maximum, &Plain::maximum>,
-                                          .backward = extreme_backward<1>,
+                                          .backward = choice_backward<1>,
                                           .saves_inputs = bits(0, 1)});
 constexpr Op minimum_op = elementwise_op({.name = "minimum",
                                           .block = vector_or_plain<&Vector::minimum, &Plain::minimum>,
-                                          .backward = extreme_backward<0>,
+                                          .backward = choice_backward<0>,
                                           .saves_inputs = bits(0, 1)});
 constexpr Op clamp_op = elementwise_op({.name = "clamp",
                                         .block = arithmetic_block<&Vector::clamp>,
@@ -110,8 +110,8 @@ constexpr Op remainder_op = elementwise_op({.name = "remainder",
                                             .backward = remainder_backward,
                                             .saves_inputs = bits(0, 1)});
 
-const OpRegistration registration{&maximum_op, &minimum_op, &clamp_op,        &abs_op,      &sign_op,
-                                  &floor_op,   &round_op,   &floor_divide_op, &remainder_op};
+const OpRegistration piecewise_ops{&maximum_op, &minimum_op, &clamp_op,        &abs_op,      &sign_op,
+                                   &floor_op,   &round_op,   &floor_divide_op, &remainder_op};
 
 }  // namespace spool::detail
 

@@ -185,7 +185,7 @@ constexpr Op avg_unpool_op{.name = "avg_unpool2d",
                            .check = check_unpool,
                            .choose = choose_avg_unpool,
                            .backward = avg_unpool_backward};
-const OpRegistration registration{&max_pool_op, &max_unpool_op, &avg_pool_op, &avg_unpool_op};
+const OpRegistration pool_ops{&max_pool_op, &max_unpool_op, &avg_pool_op, &avg_unpool_op};
 
 }  // namespace spool::detail
 

@@ -54,7 +54,7 @@ constexpr Op lerp_op = elementwise_op({.name = "lerp",
                                        .backward = lerp_backward,
                                        .saves_inputs = bits(0, 1, 2)});
 
-const OpRegistration registration{&pow_op, &lerp_op};
+const OpRegistration powers_ops{&pow_op, &lerp_op};
 
 }  // namespace spool::detail
 

@@ -80,7 +80,7 @@ void check_activation(const char* who, const QTensor& q, const Quantization& out
 
 /// Applies `activation` to the values of the 256 codes, and looks the results up.
 template <class Activation>
-QTensor tabulate(const QTensor& q, const Quantization& out, const Activation& activation) {
+QTensor through_table(const QTensor& q, const Quantization& out, const Activation& activation) {
   const QTensor all_codes(arange(-128, 128).to(DType::i8).to(q.codes().device()), q.quantization());
   const QTensor table = quantize(activation(dequantize(all_codes)), out);
   return {apply_op(map_codes_op, {q.codes(), table.codes()}), out};
@@ -94,11 +94,11 @@ double code_of(double value, const Quantization& q) {
   return code;
 }
 
-QTensor bounded(const char* who, const QTensor& q, double low, double high, const Quantization& out) {
+QTensor bounded_codes(const char* who, const QTensor& q, double low, double high, const Quantization& out) {
   check_activation(who, q, out);
   check_bounds(who, low, high);
   if (q.quantization().scale != out.scale || q.quantization().zero_point != out.zero_point) {
-    return tabulate(q, out, [&](const Tensor& x) { return relu6(x, low, high); });
+    return through_table(q, out, [&](const Tensor& x) { return relu6(x, low, high); });
   }
   // Quantizing keeps the order, so clamping values is clamping codes.
   return {apply_op(clamp_op, {q.codes()}, Parameters{code_of(low, out), code_of(high, out)}), out};
@@ -119,7 +119,7 @@ constexpr Op map_codes_op{.name = "map_codes",
                           .choose = choose_map_codes,
                           .any_length = true};
 
-const OpRegistration registration{&quantize_op, &dequantize_op, &map_codes_op, &fake_quantize_op};
+const OpRegistration quantize_ops{&quantize_op, &dequantize_op, &map_codes_op, &fake_quantize_op};
 
 }  // namespace spool::detail
 
@@ -148,22 +148,22 @@ Tensor fake_quantize(const Tensor& x, const Quantization& quantization) {
   return apply_op(fake_quantize_op, {x}, quantization);
 }
 
-QTensor relu(const QTensor& q, const Quantization& out) { return bounded("relu", q, 0, HUGE_VAL, out); }
+QTensor relu(const QTensor& q, const Quantization& out) { return bounded_codes("relu", q, 0, HUGE_VAL, out); }
 
 QTensor relu6(const QTensor& q, double low, double high, const Quantization& out) {
-  return bounded("relu6", q, low, high, out);
+  return bounded_codes("relu6", q, low, high, out);
 }
 
 QTensor leaky_relu(const QTensor& q, double slope, const Quantization& out) {
   check_activation("leaky_relu", q, out);
-  return tabulate(q, out, [&](const Tensor& x) { return leaky_relu(x, slope); });
+  return through_table(q, out, [&](const Tensor& x) { return leaky_relu(x, slope); });
 }
 
 QTensor prelu(const QTensor& q, const Tensor& slopes, const Quantization& out) {
   check_activation("prelu", q, out);
   require_defined("prelu", slopes);
   const auto activation = [&](const Tensor& x) { return prelu(x, slopes.detach()); };
-  return slopes.numel() == 1 ? tabulate(q, out, activation) : quantize(activation(dequantize(q)), out);
+  return slopes.numel() == 1 ? through_table(q, out, activation) : quantize(activation(dequantize(q)), out);
 }
 
 }  // namespace spool

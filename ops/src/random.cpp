@@ -177,7 +177,7 @@ constexpr Op dropout_op{.name = "dropout",
                         .saves_inputs = bits(1),
                         .any_length = true};
 
-const OpRegistration registration{&rand_op, &randn_op, &randint_op, &dropout_op};
+const OpRegistration random_ops{&rand_op, &randn_op, &randint_op, &dropout_op};
 
 }  // namespace spool::detail
 

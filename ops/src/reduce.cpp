@@ -229,7 +229,7 @@ constexpr Op argmin_op{.name = "argmin", .check = check_place, .choose = choose_
 
 namespace {
 
-const OpRegistration registration{&sum_op, &mean_op, &amax_op, &amin_op, &argmax_op, &argmin_op};
+const OpRegistration reduce_ops{&sum_op, &mean_op, &amax_op, &amin_op, &argmax_op, &argmin_op};
 
 /// Sums and means go run by run, from the last dims, where the elements lie closest.
 Tensor accumulate(const Op& op, const Tensor& x, const DimList& dims, bool keepdim) {

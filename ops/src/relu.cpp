@@ -12,7 +12,7 @@
 namespace spool::detail {
 namespace {
 
-using Table = kernels::ArithmeticBlocks;
+using ReluBlocks = kernels::ArithmeticBlocks;
 
 void relu_rule(Backward& b) { b.set(0, relu_backward(b.result(), b.grad())); }
 
@@ -94,53 +94,54 @@ Tensor bounded_in_place(const char* who, const Tensor& x, double low, double hig
 }  // namespace
 
 constexpr Op relu_op = elementwise_op({.name = "relu",
-                                       .block = arithmetic_block<&Table::relu>,
+                                       .block = arithmetic_block<&ReluBlocks::relu>,
                                        .backward = relu_rule,
                                        .saves_results = bits(0),
                                        .takes_sparse_grad = true});
 constexpr Op relu_backward_op = elementwise_op({.name = "relu_backward",
-                                                .block = arithmetic_block<&Table::relu_backward>,
+                                                .block = arithmetic_block<&ReluBlocks::relu_backward>,
                                                 .backward = gating_rule<relu_backward_op>,
                                                 .saves_inputs = bits(0)});
 constexpr Op leaky_relu_op = elementwise_op({.name = "leaky_relu",
-                                             .block = arithmetic_block<&Table::leaky_relu>,
+                                             .block = arithmetic_block<&ReluBlocks::leaky_relu>,
                                              .backward = leaky_relu_rule,
                                              .saves_inputs = bits(0)});
-constexpr Op leaky_relu_backward_op = elementwise_op({.name = "leaky_relu_backward",
-                                                      .block = arithmetic_block<&Table::leaky_relu_backward>,
-                                                      .backward = gating_rule<leaky_relu_backward_op>,
-                                                      .saves_inputs = bits(0)});
+constexpr Op leaky_relu_backward_op =
+    elementwise_op({.name = "leaky_relu_backward",
+                    .block = arithmetic_block<&ReluBlocks::leaky_relu_backward>,
+                    .backward = gating_rule<leaky_relu_backward_op>,
+                    .saves_inputs = bits(0)});
 constexpr Op hardtanh_op = elementwise_op({.name = "hardtanh",
-                                           .block = arithmetic_block<&Table::clamp>,
+                                           .block = arithmetic_block<&ReluBlocks::clamp>,
                                            .backward = hardtanh_rule,
                                            .saves_results = bits(0)});
 constexpr Op hardtanh_backward_op = elementwise_op({.name = "hardtanh_backward",
-                                                    .block = arithmetic_block<&Table::hardtanh_backward>,
+                                                    .block = arithmetic_block<&ReluBlocks::hardtanh_backward>,
                                                     .backward = gating_rule<hardtanh_backward_op>,
                                                     .saves_inputs = bits(0)});
 constexpr Op prelu_op = elementwise_op({.name = "prelu",
-                                        .block = arithmetic_block<&Table::prelu>,
+                                        .block = arithmetic_block<&ReluBlocks::prelu>,
                                         .backward = prelu_rule,
                                         .saves_inputs = bits(0, 1)});
 constexpr Op prelu_backward_op = elementwise_op({.name = "prelu_backward",
-                                                 .block = arithmetic_block<&Table::prelu_backward>,
+                                                 .block = arithmetic_block<&ReluBlocks::prelu_backward>,
                                                  .backward = prelu_backward_rule,
                                                  .saves_inputs = bits(0, 1, 2)});
 constexpr Op prelu_slopes_backward_op =
     elementwise_op({.name = "prelu_slopes_backward",
-                    .block = arithmetic_block<&Table::prelu_slopes_backward>,
+                    .block = arithmetic_block<&ReluBlocks::prelu_slopes_backward>,
                     .backward = prelu_slopes_backward_rule,
                     .saves_inputs = bits(0, 1, 2)});
 
-const OpRegistration registration{&relu_op,
-                                  &relu_backward_op,
-                                  &leaky_relu_op,
-                                  &leaky_relu_backward_op,
-                                  &hardtanh_op,
-                                  &hardtanh_backward_op,
-                                  &prelu_op,
-                                  &prelu_backward_op,
-                                  &prelu_slopes_backward_op};
+const OpRegistration relu_ops{&relu_op,
+                              &relu_backward_op,
+                              &leaky_relu_op,
+                              &leaky_relu_backward_op,
+                              &hardtanh_op,
+                              &hardtanh_backward_op,
+                              &prelu_op,
+                              &prelu_backward_op,
+                              &prelu_slopes_backward_op};
 
 }  // namespace spool::detail
 

@@ -14,7 +14,7 @@
 namespace spool::detail {
 namespace {
 
-using Table = kernels::MathBlocks;
+using SmoothBlocks = kernels::MathBlocks;
 
 constexpr double sqrt_half = std::numbers::sqrt2 / 2;
 constexpr double normal_peak = std::numbers::inv_sqrtpi * sqrt_half;
@@ -68,47 +68,48 @@ Tensor activate_in_place(const char* who, const Op& op, const Tensor& x, const A
 }  // namespace
 
 constexpr Op gelu_backward_op =
-    elementwise_op({.name = "gelu_backward", .block = math_block<&Table::gelu_backward>});
+    elementwise_op({.name = "gelu_backward", .block = math_block<&SmoothBlocks::gelu_backward>});
 constexpr Op gelu_op = elementwise_op({.name = "gelu",
-                                       .block = math_block<&Table::gelu>,
+                                       .block = math_block<&SmoothBlocks::gelu>,
                                        .backward = smooth_rule<gelu_backward_op, gelu_derivative>,
                                        .saves_inputs = bits(0)});
 constexpr Op gelu_tanh_backward_op =
-    elementwise_op({.name = "gelu_tanh_backward", .block = math_block<&Table::gelu_tanh_backward>});
+    elementwise_op({.name = "gelu_tanh_backward", .block = math_block<&SmoothBlocks::gelu_tanh_backward>});
 constexpr Op gelu_tanh_op =
     elementwise_op({.name = "gelu_tanh",
-                    .block = math_block<&Table::gelu_tanh>,
+                    .block = math_block<&SmoothBlocks::gelu_tanh>,
                     .backward = smooth_rule<gelu_tanh_backward_op, gelu_tanh_derivative>,
                     .saves_inputs = bits(0)});
 constexpr Op silu_backward_op =
-    elementwise_op({.name = "silu_backward", .block = math_block<&Table::silu_backward>});
+    elementwise_op({.name = "silu_backward", .block = math_block<&SmoothBlocks::silu_backward>});
 constexpr Op silu_op = elementwise_op({.name = "silu",
-                                       .block = math_block<&Table::silu>,
+                                       .block = math_block<&SmoothBlocks::silu>,
                                        .backward = smooth_rule<silu_backward_op, silu_derivative>,
                                        .saves_inputs = bits(0)});
 constexpr Op hardswish_backward_op =
-    elementwise_op({.name = "hardswish_backward", .block = math_block<&Table::hardswish_backward>});
+    elementwise_op({.name = "hardswish_backward", .block = math_block<&SmoothBlocks::hardswish_backward>});
 constexpr Op hardswish_op =
     elementwise_op({.name = "hardswish",
-                    .block = math_block<&Table::hardswish>,
+                    .block = math_block<&SmoothBlocks::hardswish>,
                     .backward = smooth_rule<hardswish_backward_op, hardswish_derivative>,
                     .saves_inputs = bits(0)});
 constexpr Op elu_backward_op =
-    elementwise_op({.name = "elu_backward", .block = math_block<&Table::elu_backward>});
+    elementwise_op({.name = "elu_backward", .block = math_block<&SmoothBlocks::elu_backward>});
 constexpr Op elu_op = elementwise_op({.name = "elu",
-                                      .block = math_block<&Table::elu>,
+                                      .block = math_block<&SmoothBlocks::elu>,
                                       .backward = smooth_rule<elu_backward_op, elu_derivative>,
                                       .saves_inputs = bits(0)});
 constexpr Op softplus_backward_op =
-    elementwise_op({.name = "softplus_backward", .block = math_block<&Table::softplus_backward>});
+    elementwise_op({.name = "softplus_backward", .block = math_block<&SmoothBlocks::softplus_backward>});
 constexpr Op softplus_op = elementwise_op({.name = "softplus",
-                                           .block = math_block<&Table::softplus>,
+                                           .block = math_block<&SmoothBlocks::softplus>,
                                            .backward = smooth_rule<softplus_backward_op, softplus_derivative>,
                                            .saves_inputs = bits(0)});
 
-const OpRegistration registration{&gelu_op, &gelu_backward_op, &gelu_tanh_op, &gelu_tanh_backward_op,
-                                  &silu_op, &silu_backward_op, &hardswish_op, &hardswish_backward_op,
-                                  &elu_op,  &elu_backward_op,  &softplus_op,  &softplus_backward_op};
+const OpRegistration smooth_activations_ops{
+    &gelu_op, &gelu_backward_op, &gelu_tanh_op, &gelu_tanh_backward_op,
+    &silu_op, &silu_backward_op, &hardswish_op, &hardswish_backward_op,
+    &elu_op,  &elu_backward_op,  &softplus_op,  &softplus_backward_op};
 
 }  // namespace spool::detail
 

@@ -34,14 +34,14 @@ void share_lines(int workers, const AroundDim& extent, const OnRows& on_rows, co
   });
 }
 
-AroundDim extent_of(const Call& call) {
+AroundDim softmax_extent(const Call& call) {
   const Shape& shape = call.in(0).shape;
   return {shape.empty() ? Shape{1} : shape, call.attrs.as<SoftmaxAttrs>().dim};
 }
 
 void choose_softmax(const Call& call, Kernel& kernel) {
   const SoftmaxKind kind = call.attrs.as<SoftmaxAttrs>().kind;
-  const AroundDim extent = extent_of(call);
+  const AroundDim extent = softmax_extent(call);
   const int workers = workers_for(call.in(0).numel / 2);
   visit_floating(call.in(0).dtype, [&]<class T>(T) {
     kernel.set([=, run = &kernels::softmax_kernels(T{})](const Buffers& b) {
@@ -59,7 +59,7 @@ void choose_softmax(const Call& call, Kernel& kernel) {
 
 void choose_softmax_backward(const Call& call, Kernel& kernel) {
   const SoftmaxKind kind = call.attrs.as<SoftmaxAttrs>().kind;
-  const AroundDim extent = extent_of(call);
+  const AroundDim extent = softmax_extent(call);
   const int workers = workers_for(call.in(0).numel / 4);
   visit_floating(call.in(0).dtype, [&]<class T>(T) {
     kernel.set([=, run = &kernels::softmax_kernels(T{})](const Buffers& b) {
@@ -108,7 +108,7 @@ constexpr Op softmax_backward_op{
 
 namespace {
 
-const OpRegistration registration{&softmax_op, &log_softmax_op, &softmax_backward_op};
+const OpRegistration softmax_ops{&softmax_op, &log_softmax_op, &softmax_backward_op};
 
 Tensor apply_softmax(const Op& op, SoftmaxKind kind, const Tensor& x, int64_t dim) {
   require_defined(op.name, x);

@@ -82,10 +82,10 @@ void choose_argsort(const Call& call, Kernel& kernel) {
   });
 }
 
-const OpRegistration registration{&argsort_op};
+const OpRegistration sort_ops{&argsort_op};
 
 /// Checks `x` and `dim`, and gives the size along it; a scalar has one element.
-int64_t size_along(const char* who, const Tensor& x, int64_t dim) {
+int64_t line_length(const char* who, const Tensor& x, int64_t dim) {
   require_dense(who, x);
   dim = wrap_dim(who, dim, x.dim());
   return x.dim() == 0 ? 1 : x.size(dim);
@@ -106,7 +106,7 @@ ValuesAndIndices with_values(const Tensor& x, const Tensor& places, int64_t dim)
 }
 
 ValuesAndIndices extreme_along(const char* who, const Tensor& x, int64_t dim, bool keepdim, bool largest) {
-  if (size_along(who, x, dim) == 0) fail(who, "dim {} of {} holds no element", dim, x.shape());
+  if (line_length(who, x, dim) == 0) fail(who, "dim {} of {} holds no element", dim, x.shape());
   const auto [values, places] = with_values(x, largest ? argmax(x, dim, true) : argmin(x, dim, true), dim);
   if (keepdim) return {values, places};
   return {squeeze(values, dim), squeeze(places, dim)};
@@ -121,16 +121,16 @@ constexpr Op argsort_op{.name = "argsort", .check = check_argsort, .choose = cho
 namespace spool {
 
 Tensor argsort(const Tensor& x, int64_t dim, bool descending) {
-  return detail::places_in_order(x, dim, detail::size_along("argsort", x, dim), descending);
+  return detail::places_in_order(x, dim, detail::line_length("argsort", x, dim), descending);
 }
 
 ValuesAndIndices sort(const Tensor& x, int64_t dim, bool descending) {
-  const int64_t size = detail::size_along("sort", x, dim);
+  const int64_t size = detail::line_length("sort", x, dim);
   return detail::with_values(x, detail::places_in_order(x, dim, size, descending), dim);
 }
 
 ValuesAndIndices topk(const Tensor& x, int64_t k, int64_t dim, bool largest) {
-  const int64_t size = detail::size_along("topk", x, dim);
+  const int64_t size = detail::line_length("topk", x, dim);
   if (k < 0 || k > size) detail::fail("topk", "k must be between 0 and the size {}, got {}", size, k);
   return detail::with_values(x, detail::places_in_order(x, dim, k, largest), dim);
 }

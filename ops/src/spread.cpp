@@ -106,7 +106,7 @@ struct Writes {
 };
 
 /// Only the last write to a slot counts, so its source alone gets the slot's gradient.
-void overwrite_backward(Backward& b) {
+void overwriting_spread_backward(Backward& b) {
   const auto& [attrs, shape] = b.attrs().as<NewSpreadAttrs>();
   const Device device = b.grad().device();
   const Writes of_numbers{arange(b.shape(0)[attrs.dim]).to(device),
@@ -124,7 +124,7 @@ void overwrite_backward(Backward& b) {
 
 void new_spread_backward(Backward& b) {
   const SpreadAttrs& attrs = b.attrs().as<NewSpreadAttrs>().spread;
-  if (attrs.accumulate == 0) return overwrite_backward(b);
+  if (attrs.accumulate == 0) return overwriting_spread_backward(b);
   if (b.wants(3)) b.set(3, b.grad());
   if (!b.wants(0)) return;
   b.set(0, b.has(2) ? Writes{b.grad(), b.input(2), b.input(1), attrs}.onto_zeros(b.shape(0))
@@ -176,7 +176,7 @@ constexpr Op spread_op{.name = "spread_",
                        .updates = 1,
                        .keeps_half = true,
                        .any_length = true};
-const OpRegistration registration{&spread_op, &new_spread_op};
+const OpRegistration spread_ops{&spread_op, &new_spread_op};
 
 Tensor gather_adjoint(const Shape& shape, const Tensor& collection, const Tensor& index,
                       const GatherAttrs& attrs) {

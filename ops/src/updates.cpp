@@ -275,7 +275,7 @@ constexpr Op sliced_sgd_op = sliced_update("sliced_sgd", 1);
 constexpr Op sliced_adam_op = sliced_update("sliced_adam", 4);
 constexpr Op sliced_adagrad_op = sliced_update("sliced_adagrad", 3);
 
-const OpRegistration registration{&sgd_op,     &sgd_momentum_op, &adam_op,        &adagrad_op,
-                                  &rmsprop_op, &sliced_sgd_op,   &sliced_adam_op, &sliced_adagrad_op};
+const OpRegistration updates_ops{&sgd_op,     &sgd_momentum_op, &adam_op,        &adagrad_op,
+                                 &rmsprop_op, &sliced_sgd_op,   &sliced_adam_op, &sliced_adagrad_op};
 
 }  // namespace spool::detail

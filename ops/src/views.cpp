@@ -95,7 +95,7 @@ constexpr Op unslice_op{
     .name = "slice_backward", .compose = unslice, .backward = unslice_backward, .keeps_half = true};
 void slice_backward(Backward& b) { b.set(0, apply_op(unslice_op, {b.grad()}, b.attrs())); }
 
-const OpRegistration registration{&reshape_op, &permute_op, &expand_op, &slice_op, &unslice_op};
+const OpRegistration views_ops{&reshape_op, &permute_op, &expand_op, &slice_op, &unslice_op};
 
 Shape with_inferred_size(const Shape& asked, const Shape& from) {
   const auto unknowns = std::ranges::count(asked, -1);

@@ -118,7 +118,7 @@ TEST_CASE("BatchNorm keeps PyTorch's running statistics") {
 TEST_CASE("norm modules have PyTorch's members, and call their ops") {
   CHECK(keys_of(nn::BatchNorm2d(3)) == "bias num_batches_tracked running_mean running_var weight ");
   CHECK(keys_of(nn::LayerNorm(3)) == "bias weight ");
-  CHECK(keys_of(nn::LayerNorm({3}, {.bias = false})) == "weight ");
+  CHECK(keys_of(nn::LayerNorm(3, {.bias = false})) == "weight ");
   CHECK(keys_of(nn::RMSNorm(3)) == "weight ");
   const Tensor x = wave({2, 3, 2, 4}, 0);
   CHECK(same_bits(nn::LayerNorm({2, 4}, {.eps = 0.5})(x), layer_norm(x, {2, 4}, {}, {}, {.eps = 0.5})));

@@ -272,7 +272,9 @@ TEST_CASE("schedules agree with PyTorch, and resume") {
       {"warm cosine",
        [](Optimizer& o) -> Schedule { return CosineAnnealingLR(o, {.T_max = 16, .warmup_steps = 4}); }},
   };
-  for (const auto& [name, make] : schedules) {
+  for (const auto& entry : schedules) {
+    const std::string& name = entry.first;
+    const auto& make = entry.second;
     SGD sgd({zeros({1})}, {.lr = 0.3});
     Schedule schedule = make(sgd);
     std::vector<double> rates;

@@ -197,7 +197,7 @@ TEST_CASE("pooling agrees with its definition at random settings, with ties and 
         return xs[winner_of(xs, window)];
       }
       for (const int64_t i : window.indices) x_grad[i] += upstream / divisor_of(window, counts_padding);
-      return mean_of(xs, window, counts_padding);
+      return window_mean(xs, window, counts_padding);
     });
     INFO("round ", round);
     REQUIRE(y.shape() == ys.shape);

@@ -61,7 +61,7 @@ inline double divisor_of(const PoolWindow& window, bool count_include_pad) {
                            : static_cast<double>(window.indices.size());
 }
 
-inline double mean_of(const Array& x, const PoolWindow& window, bool count_include_pad) {
+inline double window_mean(const Array& x, const PoolWindow& window, bool count_include_pad) {
   double total = 0;
   for (const int64_t i : window.indices) total += x[i];
   return total / divisor_of(window, count_include_pad);

@@ -92,7 +92,7 @@ constexpr Op transpose_pattern_op{
     .name = "sparse_transpose", .check = check_transpose, .choose = choose_transpose, .any_length = true};
 constexpr Op pick_rows_op{
     .name = "sparse_pick_rows", .check = check_pick_rows, .choose = choose_pick_rows, .any_length = true};
-const OpRegistration registration{&transpose_pattern_op, &pick_rows_op};
+const OpRegistration sparse_arrange_ops{&transpose_pattern_op, &pick_rows_op};
 
 Tensor transpose(const Tensor& x) {
   if (x.dim() != 2) fail("transpose", "has no sparse kernel for shape {}; call to_dense() first", x.shape());

@@ -198,7 +198,7 @@ constexpr Op pack_op{.name = "sparse_pack",
                      .choose = choose_pack,
                      .keeps_half = true,
                      .any_length = true};
-const OpRegistration registration{&check_csr_op, &sort_coordinates_op, &pack_op, &to_sparse_op};
+const OpRegistration sparse_construct_ops{&check_csr_op, &sort_coordinates_op, &pack_op, &to_sparse_op};
 
 }  // namespace spool::detail::sparse
 

@@ -218,7 +218,7 @@ constexpr Op scatter_op{.name = "sparse_scatter",
                         .any_length = true};
 constexpr Op total_op{
     .name = "sparse_total", .check = check_total, .choose = choose_total, .any_length = true};
-const OpRegistration registration{&sample_op, &scatter_op, &total_op, &sum_op};
+const OpRegistration sparse_dense_ops{&sample_op, &scatter_op, &total_op, &sum_op};
 
 Tensor sum_to(const Tensor& x, const Shape& shape) { return sum_onto({}, x, shape); }
 

@@ -129,7 +129,7 @@ constexpr Op csr_product_op{.name = "sparse_csr_product",
                             .check = check_csr_product,
                             .choose = choose_csr_product,
                             .any_length = true};
-const OpRegistration registration{&csr_product_op, &product_op};
+const OpRegistration sparse_matmul_ops{&csr_product_op, &product_op};
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
   const int64_t inner = std::max<int64_t>(b.dim() - 2, 0);

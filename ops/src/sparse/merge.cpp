@@ -119,7 +119,7 @@ Tensor add_mixed(const char* who, const Tensor& a, const Tensor& b) {
 
 constexpr Op merge_op{
     .name = "sparse_merge", .check = check_merge, .choose = choose_merge, .any_length = true};
-const OpRegistration registration{&merge_op};
+const OpRegistration sparse_merge_ops{&merge_op};
 
 Merged merge(const Pattern& first, const Pattern& second, Keep keep) {
   // Positions for the first pattern must be as long as its own arrays.

@@ -119,7 +119,7 @@ constexpr Op add_entries_op{.name = "sparse_add_entries",
                             .backward = moves_backward<take_entries_op>,
                             .saves_inputs = bits(1, 2, 3),
                             .any_length = true};
-const OpRegistration registration{&values_op, &assemble_op, &take_entries_op, &add_entries_op};
+const OpRegistration sparse_pattern_ops{&values_op, &assemble_op, &take_entries_op, &add_entries_op};
 
 Pattern pattern_of(const Tensor& x) {
   const TensorImpl& self = impl(x);

@@ -180,8 +180,8 @@ constexpr Op relu_backward_csr_dense_op{.name = "relu_backward_csr_dense",
                                         .any_length = true};
 constexpr Op relu_backward_csr_csr_op{
     .name = "relu_backward_csr_csr", .check = check_two_csr, .choose = choose_two_csr, .any_length = true};
-const OpRegistration registration{&relu_op, &relu_backward_op, &relu_backward_dense_csr_op,
-                                  &relu_backward_csr_dense_op, &relu_backward_csr_csr_op};
+const OpRegistration sparse_relu_ops{&relu_op, &relu_backward_op, &relu_backward_dense_csr_op,
+                                     &relu_backward_csr_dense_op, &relu_backward_csr_csr_op};
 
 Tensor relu(const Tensor& x) { return apply_op(relu_op, {x}); }
 

@@ -108,7 +108,7 @@ std::vector<Row> conv_rows() {
   };
 }
 
-const Rows rows(conv_rows);
+const Rows conv_family(conv_rows);
 
 }  // namespace
 }  // namespace spool::test

@@ -71,7 +71,7 @@ Row bag_row(const std::string& setting, const EmbeddingBagOptions& options, bool
   return row;
 }
 
-std::vector<Row> make_rows() {
+std::vector<Row> embedding_rows() {
   return {embedding_row("embedding", {}),
           embedding_row("embedding with sparse_grad", {.sparse_grad = true}),
           bag_row("sum", {.mode = BagMode::sum}),
@@ -101,7 +101,7 @@ std::vector<Row> make_rows() {
                         {{reals({5, 3}), integers({2, 3}, 0, 5), reals({3, 2})}, "do not match"}}}};
 }
 
-const Rows rows(make_rows);
+const Rows embedding_family(embedding_rows);
 
 }  // namespace
 }  // namespace spool::test

@@ -144,7 +144,7 @@ Array plain_scatter_add(const Arrays& a) {
   return out;
 }
 
-std::vector<Row> make_rows() {
+std::vector<Row> indexing_rows() {
   std::vector<Row> rows = {
       gather_row(0),
       gather_row(1),
@@ -214,7 +214,7 @@ std::vector<Row> make_rows() {
   return rows;
 }
 
-const Rows rows(make_rows);
+const Rows indexing_family(indexing_rows);
 
 }  // namespace
 }  // namespace spool::test

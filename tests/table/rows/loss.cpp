@@ -155,7 +155,7 @@ Array one_hot_of_five(const Arrays& in) {
   });
 }
 
-const Rows registered([] {
+const Rows loss_family([] {
   std::vector<Row> rows;
   for (const Reduction reduction : {Reduction::mean, Reduction::sum, Reduction::none}) {
     add_class_losses(rows, reduction);

@@ -115,7 +115,7 @@ std::vector<Row> matmul_rows() {
        {{shaped({{2, 2}, {2}}), "needs two vectors"}}},
   };
 }
-const Rows rows(matmul_rows);
+const Rows matmul_family(matmul_rows);
 
 }  // namespace
 }  // namespace spool::test

@@ -44,7 +44,7 @@ Array plain_masked_select(const Arrays& a) {
   return out;
 }
 
-std::vector<Row> make_rows() {
+std::vector<Row> nonzero_rows() {
   return {nonzero_row("nonzero", nonzero, {}),
           nonzero_row("nonzero with a size", nonzero, {.size = 5}),
           nonzero_row("where with a size and a fill", where, {.size = 80, .fill = 7}),
@@ -79,7 +79,7 @@ std::vector<Row> make_rows() {
            .recordable = false}};
 }
 
-const Rows rows(make_rows);
+const Rows nonzero_family(nonzero_rows);
 
 }  // namespace
 }  // namespace spool::test

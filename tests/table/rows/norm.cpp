@@ -90,7 +90,7 @@ Row attention(const std::string& setting, const AttentionOf& how, std::vector<st
           how, std::move(refusals)};
 }
 
-const Rows registered([] {
+const Rows norm_family([] {
   const Input query = reals({2, 3, 4}, -1, 1);
   const Input key = reals({2, 5, 4}, -1, 1);
   const Input value = reals({2, 5, 3});

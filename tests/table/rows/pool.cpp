@@ -18,8 +18,9 @@ Reference maxima(Size2d size, const MaxPool2dOptions& options) {
 
 Reference means(Size2d size, const AvgPool2dOptions& options) {
   return [=](const Arrays& in) {
-    return over_windows(in[0].shape, size, {options.stride, options.padding, 1, options.ceil_mode},
-                        [&](const PoolWindow& w) { return mean_of(in[0], w, options.count_include_pad); });
+    return over_windows(
+        in[0].shape, size, {options.stride, options.padding, 1, options.ceil_mode},
+        [&](const PoolWindow& w) { return window_mean(in[0], w, options.count_include_pad); });
   };
 }
 
@@ -130,7 +131,7 @@ std::vector<Row> pool_rows() {
   };
 }
 
-const Rows rows(pool_rows);
+const Rows pool_family(pool_rows);
 
 }  // namespace
 }  // namespace spool::test

@@ -15,7 +15,7 @@ namespace {
 
 using Cases = std::vector<std::vector<Input>>;
 using Reducer = std::function<Tensor(const Tensor&, const DimList&, bool)>;
-using Formula = std::function<double(const Line&)>;
+using LineFormula = std::function<double(const Line&)>;
 
 Cases each(std::initializer_list<Input> inputs) {
   Cases cases;
@@ -44,8 +44,8 @@ double norm_of(const Line& line, double p) {
   return std::isinf(p) ? (p > 0 ? max_of(powers) : min_of(powers)) : std::pow(total_of(powers), 1 / p);
 }
 
-Row reduction(const std::string& name, const Reducer& reducer, const Formula& formula, const DimList& dims,
-              bool keepdim, Cases cases, bool differentiable = true) {
+Row reduction(const std::string& name, const Reducer& reducer, const LineFormula& formula,
+              const DimList& dims, bool keepdim, Cases cases, bool differentiable = true) {
   Row row{name + " over " + to_string(dims) + (keepdim ? ", kept" : ""), std::move(cases),
           [=](const Tensors& in) { return reducer(in[0], dims, keepdim); },
           [=](const Arrays& in) { return reduce_lines(in[0], dims, keepdim, formula); }};
@@ -56,7 +56,7 @@ Row reduction(const std::string& name, const Reducer& reducer, const Formula& fo
 
 /// Over everything, along rows, down columns, and over dims that are not adjacent.
 void add_reductions(std::vector<Row>& rows, const std::string& name, const Reducer& reducer,
-                    const Formula& formula) {
+                    const LineFormula& formula) {
   rows.push_back(reduction(name, reducer, formula, {}, false, each({reals({5, 9})})));
   rows.push_back(reduction(name, reducer, formula, -1, true, each({reals({3, 37}), reals({0, 3})})));
   rows.push_back(reduction(name, reducer, formula, 1, false, each({reals({2, 3, 35})})));
@@ -107,7 +107,7 @@ void add_sums_and_extremes(std::vector<Row>& rows) {
 
 void add_statistics(std::vector<Row>& rows) {
   const Cases cases = each({reals({3, 2, 5}), reals({2, 0, 3})});
-  const auto add = [&](const std::string& name, const Reducer& reducer, const Formula& formula) {
+  const auto add = [&](const std::string& name, const Reducer& reducer, const LineFormula& formula) {
     rows.push_back(reduction(name, reducer, formula, {0, 2}, false, cases));
   };
   add(
@@ -161,7 +161,7 @@ Line softmax_of(const Line& line) {
   for (double& value : result) value = std::exp(value);
   return result;
 }
-Line normalized(Line line) {
+Line to_unit_length(Line line) {
   const double length = norm_of(line, 2);
   for (double& value : line) value /= length;
   return line;
@@ -198,7 +198,7 @@ void add_lines(std::vector<Row>& rows) {
         "sort", dim, [](const Tensor& x, int64_t d) { return sort(x, d).values; }, ascending, cases));
   }
   rows.push_back(along(
-      "normalize", 1, [](const Tensor& x, int64_t d) { return normalize(x, {.dim = d}); }, normalized,
+      "normalize", 1, [](const Tensor& x, int64_t d) { return normalize(x, {.dim = d}); }, to_unit_length,
       each({reals({2, 5, 3}), reals({0, 3})})));
   rows.push_back(along(
       "topk", 1, [](const Tensor& x, int64_t d) { return topk(x, 3, d).values; }, descending,
@@ -215,7 +215,7 @@ void add_lines(std::vector<Row>& rows) {
   rows.back().differentiable = false;
 }
 
-const Rows registered([] {
+const Rows reduce_family([] {
   std::vector<Row> rows;
   add_sums_and_extremes(rows);
   add_statistics(rows);

@@ -59,7 +59,7 @@ Array spread_reference(const Array& ids, const Array& rows) {
   });
   return table;
 }
-Tensor sliced(const Tensors& in, size_t i) {
+Tensor sliced_input(const Tensors& in, size_t i) {
   return detail::sparse::rows_gradient({7, in[i + 1].size(1)}, in[i], in[i + 1]);
 }
 
@@ -86,7 +86,7 @@ void add_binary_rows(std::vector<Row>& rows, const std::string& name, Binary op,
   rows.push_back(
       {name + " sliced and sliced",
        {{integers({5}, 0, 7), reals({5, 3}), integers({4}, 0, 7, DType::i32), reals({4, 3})}},
-       [=](const Tensors& in) { return op(sliced(in, 0), sliced(in, 2)); },
+       [=](const Tensors& in) { return op(sliced_input(in, 0), sliced_input(in, 2)); },
        [=](const Arrays& in) {
          return map_elements({spread_reference(in[0], in[1]), spread_reference(in[2], in[3])}, formula);
        }});
@@ -245,7 +245,7 @@ std::vector<Row> sparse_rows() {
   return rows;
 }
 
-const Rows rows(sparse_rows);
+const Rows sparse_family(sparse_rows);
 
 }  // namespace
 }  // namespace spool::test

@@ -58,7 +58,7 @@ Row sliced_row(const std::string& name, const Make& make, const Distance& distan
       .recordable = false};
 }
 
-const Rows rows([] {
+const Rows updates_family([] {
   const Make sgd = [](const Tensors& p) { return optim::SGD(p, {.lr = 0.25}); };
   const Make momentum = [](const Tensors& p) { return optim::SGD(p, {.lr = 0.25, .momentum = 0.5}); };
   const Make adam = [](const Tensors& p) { return optim::Adam(p, {.lr = 0.25, .eps = 0.5, .lazy = true}); };

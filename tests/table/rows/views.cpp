@@ -18,7 +18,7 @@ Array sliced(const Array& x, int64_t dim, int64_t start, int64_t count, int64_t 
                   [&](const Index& i) { return x.at(i.replaced(dim, start + step * i[dim])); });
 }
 
-std::vector<Row> rows() {
+std::vector<Row> view_rows() {
   return {
       {.name = "reshape",
        .cases = {{reals({3, 4, 5})}, {reals({6})}, {reals({0, 3})}, {integers({2, 3}, -5, 5, DType::i8)}},
@@ -169,7 +169,7 @@ std::vector<Row> rows() {
   };
 }
 
-const Rows views(rows);
+const Rows views(view_rows);
 
 }  // namespace
 }  // namespace spool::test
