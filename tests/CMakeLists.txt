@@ -13,4 +13,8 @@ target_compile_definitions(spool_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS
 set_source_files_properties(support/paths.cpp PROPERTIES COMPILE_DEFINITIONS SPOOL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 set_source_files_properties(support/main.cpp PROPERTIES COMPILE_DEFINITIONS "${SPOOL_HIGHWAY_DEFINITIONS}")
 target_link_libraries(spool_tests PRIVATE spool::spool spool::io doctest::doctest hwy::hwy)
+set_source_files_properties(support/without_exceptions.cpp PROPERTIES COMPILE_OPTIONS -fno-exceptions)
+# For support/system_calls.cpp.
+target_link_options(spool_tests PRIVATE
+                    LINKER:--wrap=malloc,--wrap=aligned_alloc,--wrap=_Znwm,--wrap=free,--wrap=pthread_mutex_lock)
 add_test(NAME spool_tests COMMAND spool_tests)

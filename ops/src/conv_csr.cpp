@@ -75,7 +75,8 @@ constexpr Op conv_csr_weight_grad_op{.name = "conv2d_csr_weight_grad",
                                      .check = check_csr_weight_grad,
                                      .choose = choose_conv_csr_weight_grad,
                                      .any_length = true};
-const OpRegistration conv_csr_ops{&conv_csr_op, &conv_csr_weight_grad_op};
+const OpRegistration conv_csr_ops{&sparse_conv_op, &sparse_weight_grad_op, &conv_csr_op,
+                                  &conv_csr_weight_grad_op};
 
 Tensor conv_csr(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvAttrs& attrs) {
   if (impl(x).layout != Layout::csr) fail("conv2d", "a sparse batch must be CSR");

@@ -39,6 +39,7 @@ void frame_backward(Backward& b) { b.set(0, without_borders(b.grad(), b.attrs().
 
 constexpr Op frame_op{
     .name = "pad", .compose = compose_frame, .backward = frame_backward, .keeps_half = true};
+const OpRegistration pad_ops{&frame_op};
 
 /// For each place of a padded dim, the place that it takes its value from.
 std::vector<int64_t> sources(int64_t size, int64_t before, int64_t after, PadMode mode) {

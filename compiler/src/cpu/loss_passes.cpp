@@ -3,7 +3,6 @@
 #include "compiler/src/uses.hpp"
 #include "core/src/dtypes.hpp"
 #include "ops/src/arithmetic.hpp"
-#include "ops/src/copy.hpp"
 #include "ops/src/loss.hpp"
 #include "ops/src/softmax.hpp"
 
@@ -67,11 +66,11 @@ void fuse_softmax(Graph& graph, const Uses& uses, size_t at) {
   loss.inputs[0] = logits;
 }
 
-bool is_all_ones(const Graph& graph, const Uses& uses, const Value& value) {
-  const std::optional<size_t> maker = uses.producer(value.buffer);
-  if (!maker || graph.code[*maker].op != &fill_op) return false;
+bool is_all_ones(const Graph& graph, const Value& value) {
+  const Ref<Storage>& storage = graph.buffers[value.buffer].storage;
+  if (!storage || !storage->constant || storage->bytes != size_of(value.type.dtype)) return false;
   double element = 0;
-  convert(&graph.code[*maker].attrs.as<FillAttrs>().element, value.type.dtype, &element, DType::f64, 1);
+  convert(storage->data, value.type.dtype, &element, DType::f64, 1);
   return element == 1;
 }
 
@@ -90,8 +89,7 @@ void skip_unit_seeds(Graph& graph) {
   for (Instruction& loss : graph.code) {
     if ((loss.op != &cross_entropy_op && loss.op != &nll_loss_op) || loss.results.size() < 2) continue;
     const std::optional<size_t> at = scaling_of(graph, uses, loss.results[1]);
-    if (!at || !is_all_ones(graph, uses, graph.code[*at].inputs[1]) || !owns_result(graph, uses, *at))
-      continue;
+    if (!at || !is_all_ones(graph, graph.code[*at].inputs[1]) || !owns_result(graph, uses, *at)) continue;
     loss.results[1] = graph.code[*at].results[0];
     graph.code[*at].op = nullptr;
   }

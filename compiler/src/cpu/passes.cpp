@@ -1,12 +1,17 @@
 #include "compiler/src/cpu/passes.hpp"
 
 #include "compiler/src/cpu/elementwise_chains.hpp"
+#include "compiler/src/cpu/loss_passes.hpp"
 #include "compiler/src/passes/passes.hpp"
 
 namespace spool::detail {
 
 void optimize_for_cpu(Graph& graph) {
   simplify(graph);
+  fuse_softmax_into_losses(graph);
+  remove_dead_code(graph);
+  skip_unit_seeds(graph);
+  remove_dead_code(graph);
   // Last, since the patterns above cannot see into a chain.
   fuse_elementwise_chains(graph);
 }

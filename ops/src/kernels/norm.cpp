@@ -206,7 +206,9 @@ constexpr NormKernels<T> table{normalize_rows<T>, rows_backward<T>, normalize_ch
 }  // namespace
 
 const NormKernels<float>* norm_f32() { return &table<float>; }
+#if HWY_TARGET == HWY_STATIC_TARGET  // f64 for every target would double the time to build this file
 const NormKernels<double>* norm_f64() { return &table<double>; }
+#endif
 
 }  // namespace spool::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -214,8 +216,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spool::kernels {
 HWY_EXPORT(norm_f32);
-HWY_EXPORT(norm_f64);
 const NormKernels<float>& norm_kernels(float) { return *HWY_DYNAMIC_DISPATCH(norm_f32)(); }
-const NormKernels<double>& norm_kernels(double) { return *HWY_DYNAMIC_DISPATCH(norm_f64)(); }
+const NormKernels<double>& norm_kernels(double) { return *HWY_STATIC_DISPATCH(norm_f64)(); }
 }  // namespace spool::kernels
 #endif

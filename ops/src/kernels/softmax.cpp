@@ -247,7 +247,9 @@ constexpr SoftmaxKernels<T> table{softmax_rows<T>, rows_backward<T>, softmax_col
 }  // namespace
 
 const SoftmaxKernels<float>* softmax_f32() { return &table<float>; }
+#if HWY_TARGET == HWY_STATIC_TARGET  // f64 for every target would double the time to build this file
 const SoftmaxKernels<double>* softmax_f64() { return &table<double>; }
+#endif
 
 }  // namespace spool::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -255,8 +257,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spool::kernels {
 HWY_EXPORT(softmax_f32);
-HWY_EXPORT(softmax_f64);
 const SoftmaxKernels<float>& softmax_kernels(float) { return *HWY_DYNAMIC_DISPATCH(softmax_f32)(); }
-const SoftmaxKernels<double>& softmax_kernels(double) { return *HWY_DYNAMIC_DISPATCH(softmax_f64)(); }
+const SoftmaxKernels<double>& softmax_kernels(double) { return *HWY_STATIC_DISPATCH(softmax_f64)(); }
 }  // namespace spool::kernels
 #endif

@@ -82,9 +82,7 @@ std::vector<Row> conv_rows() {
        [=](const Arrays& in) {
          return convolved(in, {in[0].shape[0], 2, 4, 5}, in[1].shape, flattened);
        },
-       {{{reals({3, 41}), reals({4, 1, 3, 2})}, "flattened images of 2 x 4 x 5"}},
-       true,
-       false},
+       {{{reals({3, 41}), reals({4, 1, 3, 2})}, "flattened images of 2 x 4 x 5"}}},
       {"conv1d",
        {{reals({2, 4, 19}), reals({6, 2, 3}), reals({6})}, {reals({0, 2, 5}), reals({2, 1, 2})}},
        [](const Tensors& in) {
