@@ -43,3 +43,5 @@ if(SPOOL_OPENBLAS)
   spool_installed_needs(spool LIBS ${openblas_LDFLAGS})
 endif()
 set_property(SOURCE ${openmp_sources} ${openblas_sources} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+
+include(${CMAKE_CURRENT_LIST_DIR}/c_kernels.cmake)

@@ -3,6 +3,7 @@
 #include <spool/autograd/debug.hpp>
 #include <spool/autograd/grad.hpp>
 #include <spool/compiler/compile.hpp>
+#include <spool/compiler/export_c.hpp>
 #include <spool/core/from_memory.hpp>
 #include <spool/core/settings.hpp>
 #include <spool/core/tensor.hpp>

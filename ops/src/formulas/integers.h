@@ -1,4 +1,5 @@
-// A template for i8, u8, i32 and i64: see formulas.h. Signed overflow is undefined, so they wrap as unsigned.
+// A template: see formulas.h. Signed overflow is undefined, so integers wrap as unsigned ones.
+// Dtypes: i8 u8 i32 i64
 #include "ops/src/formulas/relations.h"
 
 SPOOL_FORMULA scalar TYPED(add)(scalar a, scalar b) { return (scalar)((uint64_t)a + (uint64_t)b); }

@@ -1,7 +1,8 @@
-// A template for f32 and f64: see formulas.h.
+// A template: see formulas.h.
+// Dtypes: f32 f64
 #include "ops/src/formulas/relations.h"
 
-SPOOL_FORMULA uint8_t TYPED(is_nan)(scalar x) { return isnan(x) != 0; }
+SPOOL_FORMULA uint8_t TYPED(is_nan)(scalar x) { return (uint8_t)(isnan(x) != 0); }
 
 // Saturates, and takes NaN as 0. A narrower integer is the low bits of this one.
 SPOOL_FORMULA int64_t TYPED(to_integer)(scalar x) {

@@ -1,4 +1,5 @@
-// A template for every dtype: see formulas.h.
+// A template: see formulas.h.
+// Dtypes: f32 f64 i8 u8 i32 i64
 
 SPOOL_FORMULA uint8_t TYPED(lt)(scalar a, scalar b) { return a < b; }
 

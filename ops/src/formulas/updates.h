@@ -1,5 +1,6 @@
-// The optimizers' updates, as a template for f32 and f64: see formulas.h and ops/src/updates.hpp.
+// The optimizers' updates, as a template: see formulas.h and ops/src/updates.hpp.
 // begin_RULE() runs once for a parameter, and advances its clock; RULE() then runs on each element.
+// Dtypes: f32 f64
 
 // All of an update that does not depend on the element.
 typedef struct {

@@ -1,0 +1,40 @@
+// Writes compiled steps as two files of plain C99, for a microcontroller. See docs/embedded.md.
+#pragma once
+#include <spool/compiler/compile.hpp>
+
+#include <map>
+#include <string>
+#include <vector>
+
+namespace spool {
+
+struct ExportOptions {
+  std::string name = "net";  ///< Of NAME.h and NAME.c, and the prefix of all that they declare.
+  std::string directory = ".";
+  /// Names for the tensors that the app will read, such as a model's state_dict().
+  std::map<std::string, Tensor> state = {};
+};
+
+/// Becomes the function NAME_name.
+struct NamedStep {
+  std::string name;
+  CompiledStep step;
+  /// For the parameters in_... and out_..., which are numbered otherwise.
+  std::vector<std::string> inputs = {};
+  std::vector<std::string> outputs = {};
+};
+
+struct ExportReport {
+  int64_t state_bytes = 0;     ///< All the RAM but the stack: NAME_STATE_BYTES.
+  int64_t image_bytes = 0;     ///< The part of that which is saved: NAME_IMAGE_BYTES.
+  int64_t constant_bytes = 0;  ///< Of flash, for frozen weights and initial values.
+};
+
+/// Exports each step for the shapes and modes that it was last called or prepared with, and the tensors of
+/// its closure with the values that they have now. The steps share one state. A refusal leaves the files as
+/// they were.
+ExportReport export_c(const std::vector<NamedStep>& steps, const ExportOptions& options = {});
+/// As the function NAME_step.
+ExportReport export_c(const CompiledStep& step, const ExportOptions& options = {});
+
+}  // namespace spool

@@ -1,0 +1,44 @@
+// C's syntax: names, literals and line breaks.
+#pragma once
+#include <spool/core/dtype.hpp>
+
+#include <cstddef>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace spool::detail::c {
+
+inline constexpr const char* who = "export_c";
+
+/// Booleans are bytes. Refuses f16 and bf16.
+const char* type_of(DType dtype);
+/// What a template's name ends in: "f32", and "u8" for booleans.
+const char* suffix_of(DType dtype);
+/// "relu_f32"
+std::string typed(std::string_view name, DType dtype);
+
+/// The shortest that reads back as the same value.
+std::string literal(const std::byte* element, DType dtype);
+/// `value` rounded to the dtype.
+std::string literal(double value, DType dtype);
+std::string literal(int64_t value);
+/// A string literal of any bytes, in printable ASCII.
+std::string string_literal(std::string_view text);
+
+/// Letters, digits and underscores only.
+bool is_word(std::string_view text);
+/// A word that starts with no digit, and is no keyword.
+bool is_identifier(std::string_view text);
+/// Calls `visit` on each word of the code that is outside comments and strings.
+void for_each_word(std::string_view code, const std::function<void(std::string_view)>& visit);
+std::string replaced(std::string text, std::string_view part, std::string_view by);
+
+/// With commas between.
+std::string listed(const std::vector<std::string>& parts);
+/// A line of code without strings, broken where it is too long, and its newline. Later lines get `hang` more
+/// spaces.
+std::string wrapped(std::string_view line, size_t hang = 4);
+
+}  // namespace spool::detail::c
