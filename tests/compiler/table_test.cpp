@@ -153,7 +153,7 @@ class RandomGraph {
       if (!is_tame(result)) return;
       values.push_back(result);
       links_.push_back(link);
-    } catch (const Error&) {
+    } catch (const std::exception&) {
       return;  // the row does not take an earlier value's shape
     }
   }

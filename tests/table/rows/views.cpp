@@ -98,13 +98,13 @@ std::vector<Row> view_rows() {
        .cases = {{reals({2, 7})}, {reals({0, 7})}},
        .call =
            [](const Tensors& x) {
-             return split(x[0], {2, 4, 1}, 1)[1];
+             return split(x[0], {2, 4, 1}, 1).at(1);
            },
        .reference = [](const Arrays& x) { return sliced(x[0], 1, 2, 4); },
        .refusals = {{{reals({2, 8})}, "split: the sizes add up to 7, but dim 1 of shape [2, 8] has 8"}}},
       {.name = "chunk",
        .cases = {{reals({7, 2})}},
-       .call = [](const Tensors& x) { return chunk(x[0], 3)[2]; },
+       .call = [](const Tensors& x) { return chunk(x[0], 3).at(2); },
        .reference = [](const Arrays& x) { return sliced(x[0], 0, 6, 1); }},
       {.name = "unbind",
        .cases = {{reals({3, 4})}},
