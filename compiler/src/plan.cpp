@@ -25,13 +25,13 @@ Plan::Plan(Recording recording, bool optimize)
     : recording_(std::move(recording)),
       optimize_(optimize),
       threads_(get_num_threads()),
-      program_(std::make_unique<Program>(recording_.graph, optimize)) {
+      program_(make_executable(recording_.graph, optimize)) {
   for (const GradientLeft& left : recording_.gradients_left) gradients_.push_back(allocate(left.form));
 }
 
 void Plan::follow_thread_count() {
   if (threads_ == get_num_threads()) return;
-  program_ = std::make_unique<Program>(recording_.graph, optimize_);
+  program_ = make_executable(recording_.graph, optimize_);
   threads_ = get_num_threads();
 }
 

@@ -1,6 +1,6 @@
 // A recording with its program: moves tensors in and out of a replay.
 #pragma once
-#include "compiler/src/cpu/program.hpp"
+#include "compiler/src/executable.hpp"
 #include "compiler/src/recording.hpp"
 
 namespace spool::detail {
@@ -10,7 +10,7 @@ class Plan {
   Plan(Recording recording, bool optimize);
 
   const Recording& recording() const { return recording_; }
-  Program& program() const { return *program_; }
+  Executable& program() const { return *program_; }
   /// Chooses the kernels again if the thread count has changed.
   void follow_thread_count();
 
@@ -31,7 +31,7 @@ class Plan {
   Recording recording_;
   bool optimize_;
   int threads_;
-  std::unique_ptr<Program> program_;
+  std::unique_ptr<Executable> program_;
   /// The tensors that become the gradients left behind. They serve again unless someone has kept them.
   std::vector<Tensor> gradients_;
 };

@@ -1,7 +1,9 @@
 #include "core/src/apply.hpp"
 
 #include <algorithm>
+#include <optional>
 
+#include "core/src/backend.hpp"
 #include "core/src/context.hpp"
 #include "core/src/dtypes.hpp"
 
@@ -50,6 +52,24 @@ bool needs_copy(const Op& op, Inputs inputs, size_t i) {
          ((!op.strided && !impl(inputs[i]).type.contiguous) || is_clobbered(op, inputs, i));
 }
 
+/// For inputs on several devices. A plain number lives on the host, and follows the tensors beside it.
+[[gnu::cold]] Device device_beside_numbers(const Op& op, Inputs inputs) {
+  std::optional<size_t> first;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].defined()) continue;
+    const TensorImpl& input = impl(inputs[i]);
+    const Device device = input.storage->device;
+    if (device == Device::cpu && (input.is_number || (input.storage->constant && input.type.rank() == 0)))
+      continue;
+    if (!first) first = i;
+    if (device != inputs[*first].device()) {
+      fail(op.name, "input {} is on {} and input {} on {}; move one with to()", *first,
+           inputs[*first].device(), i, device);
+    }
+  }
+  return inputs[first.value_or(0)].device();
+}
+
 /// What one look at the inputs tells.
 struct Survey {
   Survey(const Op& op, Inputs inputs) {
@@ -65,8 +85,8 @@ struct Survey {
              input.type.shape);
       }
       if (input.storage->device != device) {
-        fail(op.name, "input 0 is on {} and input {} on {}; move one with to()", device, i,
-             input.storage->device);
+        device = device_beside_numbers(op, inputs);
+        needs_adapting = true;
       }
       if (input.storage->kind == Storage::Kind::recorded) require_values(op.name, *input.storage);
       if (input.is_view && context.grad_enabled) require_current_history(op.name, input);
@@ -113,7 +133,7 @@ class KernelCall {
     return results;
   }
 
-  void run(Inputs results) const {
+  void run(Inputs results, Device device) const {
     if (recording()) return context.recorder->record(op_, attrs_, inputs_, results);
     const Operand* result_types[max_results];
     void* addresses[max_inputs + max_results];
@@ -128,8 +148,10 @@ class KernelCall {
     }
     if (!has_work) return;
 
+    const Call call{op_, attrs_, {input_types_, inputs_.size()}, {result_types, results.size()}};
+    if (device != Device::cpu) return backend_of(device).run(call, {addresses, addresses + max_inputs});
     Kernel kernel;
-    op_.choose({op_, attrs_, {input_types_, inputs_.size()}, {result_types, results.size()}}, kernel);
+    op_.choose(call, kernel);
     const auto scratch_bytes = static_cast<size_t>(kernel.scratch_bytes);
     void* scratch = scratch_bytes > 0 ? pool_allocate(scratch_bytes) : nullptr;
     Fault fault;
@@ -149,7 +171,7 @@ class KernelCall {
 TensorList run_kernel(const Op& op, Inputs inputs, const Attrs& attrs, const Survey& survey) {
   const KernelCall call(op, inputs, attrs);
   TensorList results = call.allocate_results(survey.device);
-  call.run(results);
+  call.run(results, survey.device);
   for (size_t i = 0; i < op.updates; ++i) {
     if (inputs[i].defined()) ++impl(inputs[i]).storage->version;
   }
@@ -186,15 +208,15 @@ TensorList run_composed(const Op& op, Inputs inputs, const Attrs& attrs) {
   return results;
 }
 
-/// Runs the op on f32 or contiguous copies of the inputs that it cannot take as they are.
-TensorList apply_adapted(const Op& op, Inputs inputs, const Attrs& attrs) {
+/// Runs the op on f32, contiguous or moved copies of the inputs that it cannot take as they are.
+TensorList apply_adapted(const Op& op, Inputs inputs, const Attrs& attrs, Device device) {
   TensorList adapted(inputs.size());
   const TensorImpl* first_floating = nullptr;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i].defined()) continue;
     const TensorImpl& input = impl(inputs[i]);
     if (first_floating == nullptr && is_floating(input.type.dtype)) first_floating = &input;
-    const Tensor source = i < op.updates ? inputs[i].detach() : inputs[i];
+    const Tensor source = i < op.updates ? inputs[i].detach() : inputs[i].to(device);
     adapted[i] = needs_f32(op, input)        ? source.to(DType::f32)
                  : needs_copy(op, inputs, i) ? source.clone()
                                              : source;
@@ -228,7 +250,7 @@ bool can_write_directly(const Op& op, const TensorImpl& target, Inputs inputs) {
 
 TensorList apply_all(const Op& op, Inputs inputs, const Attrs& attrs) {
   const Survey survey(op, inputs);
-  if (survey.needs_adapting) return apply_adapted(op, inputs, attrs);
+  if (survey.needs_adapting) return apply_adapted(op, inputs, attrs, survey.device);
   TensorList results = op.choose != nullptr ? run_kernel(op, inputs, attrs, survey)
                        : op.view != nullptr ? run_view(op, inputs[0], attrs)
                                             : run_composed(op, inputs, attrs);
@@ -259,7 +281,7 @@ void apply_into(const Op& op, const Tensor& target, Inputs inputs, const Attrs& 
     if (call.declared()[0].shape == destination.type.shape &&
         call.declared()[0].dtype == destination.type.dtype) {
       if (recording()) context.recorder->uses(target);
-      call.run({target});
+      call.run({target}, survey.device);
       ++destination.storage->version;
       if (context.observer != nullptr) context.observer->ran(op, inputs, {target});
       return;

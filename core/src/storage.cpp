@@ -1,14 +1,22 @@
 #include "core/src/storage.hpp"
 
-#include "core/src/fail.hpp"
+#include "core/src/backend.hpp"
 
 namespace spool::detail {
 
+Backend& backend_of(Device device) {
+  if (cuda_backend == nullptr) {
+    fail(name_of(device),
+         "this program was built without it; configure Spool with -DSPOOL_CUDA=ON, and link spool::cuda");
+  }
+  return *cuda_backend;
+}
+
 Ref<Storage> Storage::allocate(int64_t bytes, Device device) {
-  if (device != Device::cpu)
-    fail(name_of(device), "this Spool was built without it; configure with -DSPOOL_CUDA=ON");
   auto storage = Ref<Storage>::adopt(new Storage);
-  storage->data = static_cast<std::byte*>(pool_allocate(static_cast<size_t>(bytes)));
+  storage->data = device == Device::cpu ? static_cast<std::byte*>(pool_allocate(static_cast<size_t>(bytes)))
+                                        : backend_of(device).allocate(bytes);
+  storage->device = device;
   storage->bytes = bytes;
   return storage;
 }
@@ -24,7 +32,11 @@ Ref<Storage> Storage::borrow(const void* memory, int64_t bytes, bool read_only) 
 
 void Storage::destroy(Storage* storage) noexcept {
   if (storage->kind == Kind::owned && storage->data != nullptr) {
-    pool_free(storage->data, static_cast<size_t>(storage->bytes));
+    if (storage->device == Device::cpu) {
+      pool_free(storage->data, static_cast<size_t>(storage->bytes));
+    } else {
+      cuda_backend->release(storage->data, storage->bytes);
+    }
   }
   delete storage;
 }

@@ -121,12 +121,6 @@ Tensor Tensor::to(DType dtype) const {
   return is_sparse() ? sparse::cast(*this, dtype) : converted(*this, dtype);
 }
 
-Tensor Tensor::to(Device device) const {
-  require_defined("to", *this);
-  if (device != this->device()) Storage::allocate(0, device);
-  return *this;
-}
-
 Tensor Tensor::clone() const {
   require_defined("clone", *this);
   return is_sparse() ? sparse::clone(*this) : converted(*this, dtype());

@@ -16,54 +16,30 @@ bool works_in_place(const Instruction& instruction) {
   return instruction.op->block != nullptr || instruction.op == &elementwise_chain_op;
 }
 
-std::string shapes_of(const std::vector<Value>& values) {
-  std::string text;
-  for (const Value& value : values) {
-    if (value.present()) text += (text.empty() ? "" : " ") + to_string(value.type.shape);
-  }
-  return text;
-}
-
 }  // namespace
 
-Program::Program(Graph graph, bool optimize) : graph_(std::move(graph)) {
+Program::Program(Graph graph, bool optimize) : Executable(std::move(graph)) {
   if (optimize) optimize_for_cpu(graph_);
   add_undo(graph_);
   end_of_checks_ = graph_.end_of_checks();
   launches_.resize(graph_.code.size());
-  scratch_bytes_.resize(graph_.code.size());
-  bases_.resize(graph_.buffers.size());
-  if (std::ranges::any_of(graph_.buffers, &Buffer::flexible)) flexible_types_.resize(graph_.buffers.size());
-  const auto is_flexible = [&](const Value& value) {
-    return value.present() && graph_.buffers[value.buffer].flexible;
-  };
-  for (const Value& input : graph_.inputs) {
-    if (is_flexible(input)) flexible_types_[input.buffer] = input.type;
-  }
   size_t operand_count = 0;
-  for (size_t place = 0; place < graph_.code.size(); ++place) {
-    const Instruction& instruction = graph_.code[place];
-    choose(place);
-    scratch_bytes_[place] = launches_[place].kernel.scratch_bytes;
+  for (const Instruction& instruction : graph_.code)
     operand_count += instruction.inputs.size() + instruction.results.size();
-    if (std::ranges::any_of(instruction.inputs, is_flexible)) flexible_places_.push_back(place);
-  }
   operands_.resize(operand_count);
-  lay_out();
+  build();
 }
 
-void Program::choose(size_t place) {
+Program::Needs Program::choose(size_t place) {
   const Instruction& instruction = graph_.code[place];
-  const Op& op = *instruction.op;
   Kernel& kernel = launches_[place].kernel;
   kernel.scratch_bytes = kernel.multiply_adds = 0;
-  const auto has_elements = [](const Value& result) { return result.present() && result.type.numel > 0; };
-  if (instruction.results.empty() || op.can_fail || op.has_effects ||
-      std::ranges::any_of(instruction.results, has_elements)) {
-    op.choose(InstructionCall(instruction).call(), kernel);
+  if (has_work(instruction)) {
+    instruction.op->choose(InstructionCall(instruction).call(), kernel);
   } else {
     kernel.set([](const Buffers& /*buffers*/) {});
   }
+  return {kernel.scratch_bytes, kernel.multiply_adds};
 }
 
 void Program::lay_out() {
@@ -97,67 +73,6 @@ void Program::lay_out() {
     launches_[place].buffers = {resolve(graph_.code[place].inputs), resolve(graph_.code[place].results),
                                 arena_->data + memory_.scratch_offsets[place]};
   }
-}
-
-void Program::bind(size_t input, void* address, const Operand& type) noexcept {
-  const BufferId buffer = graph_.inputs[input].buffer;
-  bases_[buffer] = static_cast<std::byte*>(address);
-  if (graph_.buffers[buffer].flexible && flexible_types_[buffer] != type) {
-    flexible_types_[buffer] = type;
-    lengths_changed_ = true;
-  }
-}
-
-/// Checks the instruction again for its inputs' present lengths.
-bool Program::retype(Instruction& instruction) {
-  for (Value& input : instruction.inputs) {
-    if (input.present() && graph_.buffers[input.buffer].flexible) input.type = flexible_types_[input.buffer];
-  }
-  ResultTypes types;
-  try {
-    instruction.op->check(InstructionCall(instruction).call(), types);
-  } catch (const Error&) {
-    return false;  // a new recording will give the error its proper words
-  }
-  for (size_t i = 0; i < types.size(); ++i) {
-    Value& result = instruction.results[i];
-    if (!result.present()) continue;
-    if (graph_.buffers[result.buffer].flexible) {
-      result.type = flexible_types_[result.buffer] = types[i];
-    } else if (result.type.shape != types[i].shape) {
-      return false;
-    }
-  }
-  return true;
-}
-
-bool Program::adapt(bool may_grow) {
-  if (!lengths_changed_) return true;
-  // Room grows to twice what is needed, so the arena is laid out only a few times.
-  const auto reserve = [&](int64_t& room, int64_t bytes) {
-    if (bytes <= room) return true;
-    if (!may_grow) return false;
-    room = 2 * bytes;
-    return outgrown_ = true;
-  };
-  for (const size_t place : flexible_places_) {
-    if (!retype(graph_.code[place])) return false;
-    choose(place);
-    if (!reserve(scratch_bytes_[place], launches_[place].kernel.scratch_bytes)) return false;
-    for (const Value& result : graph_.code[place].results) {
-      if (!result.present() || !graph_.buffers[result.buffer].flexible) continue;
-      if (!reserve(graph_.buffers[result.buffer].bytes, result.type.span_bytes())) return false;
-    }
-  }
-  for (Value& output : graph_.outputs) {
-    if (graph_.buffers[output.buffer].flexible) output.type = flexible_types_[output.buffer];
-  }
-  if (outgrown_) {
-    if (!may_grow) return false;
-    lay_out();
-  }
-  lengths_changed_ = outgrown_ = false;
-  return true;
 }
 
 void Program::restore() const noexcept {
@@ -204,24 +119,6 @@ Outcome Program::run() noexcept {
 void Program::copy_output(size_t output, void* to) const noexcept {
   const Value& value = graph_.outputs[output];
   if (value.type.numel > 0) std::memcpy(to, address_of(value), static_cast<size_t>(value.type.span_bytes()));
-}
-
-void Program::time_kernels(bool on) {
-  microseconds_.assign(on ? launches_.size() : 0, 0);
-  timed_runs_ = 0;
-}
-
-StepReport Program::report() const {
-  StepReport report{.arena_bytes = memory_.arena_bytes, .peak_live_bytes = memory_.peak_live_bytes};
-  for (size_t place = 0; place < launches_.size(); ++place) {
-    const Instruction& instruction = graph_.code[place];
-    const int64_t multiply_adds = launches_[place].kernel.multiply_adds;
-    report.kernels.push_back(
-        {instruction.op->name, shapes_of(instruction.inputs) + " -> " + shapes_of(instruction.results),
-         multiply_adds, timed_runs_ > 0 ? microseconds_[place] / static_cast<double>(timed_runs_) : 0});
-    report.multiply_adds += multiply_adds;
-  }
-  return report;
 }
 
 }  // namespace spool::detail

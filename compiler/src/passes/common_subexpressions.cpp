@@ -22,9 +22,12 @@ size_t hash_of(const Instruction& instruction) {
   return hash;
 }
 
-bool is_same_call(const Instruction& a, const Instruction& b) {
+bool is_same_call(const Graph& graph, const Instruction& a, const Instruction& b) {
+  const auto is_alike = [&](const Value& x, const Value& y) {
+    return x.type == y.type && graph.buffers[x.buffer].device == graph.buffers[y.buffer].device;
+  };
   return a.op == b.op && a.attrs == b.attrs && a.attrs.owner == b.attrs.owner && a.inputs == b.inputs &&
-         std::ranges::equal(a.results, b.results, {}, &Value::type, &Value::type);
+         std::ranges::equal(a.results, b.results, is_alike);
 }
 
 }  // namespace
@@ -45,7 +48,7 @@ void merge_common_subexpressions(Graph& graph) {
     const auto changed = [&](const Value& input) {
       return input.present() && uses.written_between(input.buffer, earlier, place);
     };
-    if (earlier == place || !is_same_call(graph.code[earlier], instruction) ||
+    if (earlier == place || !is_same_call(graph, graph.code[earlier], instruction) ||
         std::ranges::any_of(instruction.inputs, changed)) {
       earlier = place;
       continue;

@@ -102,8 +102,6 @@ void moves_backward(Backward& b) {
   b.set(0, apply_op(adjoint, {b.grad(), b.input(1), b.input(2), b.input(3)}));
 }
 
-bool can_count(const Tensor& x) { return !recording() && x.device() == Device::cpu; }
-
 }  // namespace
 
 constexpr Op take_entries_op{.name = "sparse_take_entries",
@@ -175,7 +173,7 @@ int64_t entry_count(const char* who, const Tensor& extent) {
 }
 
 void trim(const Tensor& array, const Tensor& extent) {
-  if (!can_count(extent)) return;
+  if (recording()) return;
   const int64_t count = entry_count("sparse", extent);
   Operand& type = impl(array).type;
   if (type.shape[0] != count) type = Operand(type.shape.replaced(0, count), type.dtype);
@@ -188,7 +186,7 @@ TensorList apply_trimmed(const Op& op, Inputs inputs, const Attrs& attrs) {
 }
 
 TensorList apply_counted(const Op& op, Inputs inputs, CountedAttrs attrs) {
-  if (can_count(inputs[0])) {
+  if (!recording()) {
     attrs.capacity = 0;
     attrs.capacity = entry_count(op.name, apply_op(op, inputs, attrs));
   }
