@@ -8,7 +8,7 @@
 #include "core/src/apply.hpp"
 #include "core/src/dtypes.hpp"
 #include "core/src/parallel.hpp"
-#include "ops/src/kernels/pool.hpp"
+#include "ops/src/pool_shape.hpp"
 
 namespace spool::detail {
 namespace {
@@ -21,15 +21,7 @@ Shape with_planes(const Call& call, Size2d size) {
 /// result)`
 template <class Run>
 void choose_by_planes(const Call& call, Kernel& kernel, const Run& run) {
-  const auto& attrs = call.attrs.as<PoolAttrs>();
-  const auto axis = [&](int64_t Size2d::*side) {
-    const Windows& windows = attrs.windows;
-    return kernels::PoolAxis{attrs.image.*side,    attrs.result.*side,    windows.size.*side,
-                             windows.stride.*side, windows.padding.*side, windows.dilation.*side};
-  };
-  const kernels::PoolShape shape{axis(&Size2d::height), axis(&Size2d::width),
-                                 attrs.averaging == Averaging::with_padding,
-                                 attrs.averaging == Averaging::adaptive};
+  const kernels::PoolShape shape = pool_shape(call.attrs.as<PoolAttrs>());
   const int64_t planes = call.in(0).shape[0] * call.in(0).shape[1];
   const int workers = workers_for((call.in(0).numel + call.out().numel) / 8);
   visit_floating(call.out().dtype, [&]<class T>(T) {

@@ -6,26 +6,13 @@
 
 #include "ops/src/conv.hpp"
 #include "tests/support/conv_reference.hpp"
+#include "tests/support/dice.hpp"
 #include "tests/support/expect.hpp"
 #include "tests/support/pool_reference.hpp"
-#include "tests/support/sequence.hpp"
 #include "tests/table/table.hpp"
 
 namespace spool::test {
 namespace {
-
-/// Small whole numbers: their sums are exact in any order, and they tie often.
-struct Dice {
-  int64_t roll(int64_t low, int64_t high) { return low + sequence.below(high - low + 1); }
-  Size2d pair(int64_t low, int64_t high) { return {roll(low, high), roll(low, high)}; }
-  /// All but one value in `spacing` are zero.
-  Tensor values(const Shape& shape, int64_t spacing = 1) {
-    std::vector<float> all(static_cast<size_t>(shape.numel()));
-    for (float& value : all) value = roll(1, spacing) == 1 ? static_cast<float>(roll(-3, 3)) : 0;
-    return floats(all, shape);
-  }
-  Sequence sequence{1};
-};
 
 /// The result and all gradients, exactly. With a `spacing`, the batch goes in as CSR.
 void check_conv(Dice& dice, const Shape& image, const Shape& filters, Conv2dOptions options,
@@ -55,23 +42,39 @@ void check_conv(Dice& dice, const Shape& image, const Shape& filters, Conv2dOpti
   if (spacing == 0) CHECK(has_values(x.grad(), x_grad.values));
 }
 
-void check_random_conv(Dice& dice, int64_t spacing) {
-  const Conv2dOptions options{dice.pair(1, 3), dice.pair(0, 3), dice.pair(1, 3), dice.roll(1, 3)};
+void check_random_conv(Dice& dice, int64_t spacing, bool depthwise = false) {
+  const Conv2dOptions options{dice.pair(1, 3), dice.pair(0, 3), dice.pair(1, 3),
+                              dice.roll(1, depthwise ? 20 : 3)};
   const Size2d window = dice.pair(1, 4);
   const auto size = [&](int64_t Size2d::*side, int64_t most) {
     const int64_t least = options.dilation.*side * (window.*side - 1) + 1 - 2 * options.padding.*side;
     return std::max<int64_t>(least, 1) + dice.roll(0, most);
   };
-  const int64_t channels = dice.roll(1, 4);
+  const int64_t channels = depthwise ? 1 : dice.roll(1, 4);
+  const int64_t filters = depthwise ? 1 : dice.roll(1, 7);
   const ForcedWorkers workers(static_cast<int>(dice.roll(1, 3)));
   check_conv(dice,
              {dice.roll(1, 4), channels * options.groups, size(&Size2d::height, 7), size(&Size2d::width, 20)},
-             {dice.roll(1, 7) * options.groups, channels, window.height, window.width}, options, spacing);
+             {filters * options.groups, channels, window.height, window.width}, options, spacing);
 }
 
 TEST_CASE("conv2d agrees with its definition at random settings") {
   Dice dice;
   for (int round = 0; round < 100; ++round) check_random_conv(dice, 0);
+}
+
+TEST_CASE("depthwise conv2d agrees with its definition at random settings") {
+  Dice dice;
+  for (int round = 0; round < 40; ++round) check_random_conv(dice, 0, true);
+}
+
+TEST_CASE("conv2d is right for each size of its tiles") {
+  Dice dice;
+  for (int64_t filters = 1; filters <= 9; ++filters) {
+    check_conv(dice, {1, filters, 3, 8}, {filters, filters, 1, 1}, {});
+    check_conv(dice, {1, 7, 11, 16}, {filters, 7, 1, 1}, {});
+    check_conv(dice, {2, 9, 3, 5}, {9, 1, 1, filters}, {.padding = {0, 2}, .groups = 9});
+  }
 }
 
 TEST_CASE("conv2d of a CSR batch agrees with its definition, for images with few entries and with many") {
@@ -85,42 +88,48 @@ TEST_CASE("conv2d is right where it is cut into blocks") {
   check_conv(dice, {1, 2, 81, 83}, {2, 2, 3, 3}, {.stride = 2, .padding = 1});  // The same, in phases.
   check_conv(dice, {1, 2, 3, 2101}, {2, 2, 2, 5}, {.padding = 1, .dilation = {1, 2}});  // Pieces of a row.
   check_conv(dice, {47, 5, 7, 7}, {7, 5, 3, 3}, {.padding = 1});                        // Several images.
-  check_conv(dice, {2, 23, 14, 14}, {23, 1, 3, 3}, {.padding = 1, .groups = 23});       // Several groups.
+  check_conv(dice, {2, 23, 7, 7}, {46, 1, 3, 3}, {.padding = 1, .groups = 23});         // Several groups.
   check_conv(dice, {2, 19, 9, 11}, {21, 19, 3, 3}, {.padding = 1});             // Some channels at a time.
   check_conv(dice, {5, 14, 4, 5}, {10, 7, 5, 5}, {.padding = 2, .groups = 2});  // The same, in groups.
   check_conv(dice, {1, 2, 43, 90}, {2, 1, 3, 3}, {.padding = 1, .groups = 2});  // Bands of a lone filter.
   check_conv(dice, {37, 3, 5, 5}, {4, 3, 5, 5}, {});                            // One pixel each.
+  check_conv(dice, {3, 19, 2, 9}, {1, 19, 3, 3}, {.padding = 1});  // Gaps between rows and images.
+  check_conv(dice, {1, 1, 41, 43}, {4, 1, 5, 5}, {.stride = {1, 2}, .padding = 2});  // Gaps in a transpose.
 }
 
 TEST_CASE("conv2d has the same bits at any number of workers") {
-  const auto run = [](int workers) {
-    const ForcedWorkers forced(workers);
-    const Tensors in = draw({reals({21, 3, 20, 21}), reals({5, 3, 3, 3})}, DType::f32);
-    const Tensor y = conv2d(in[0].requires_grad_(), in[1].requires_grad_(), {}, {.padding = 1});
-    y.backward(y.detach());
-    return Tensors{y, in[0].grad(), in[1].grad()};
-  };
-  const Tensors alone = run(1);
-  for (const int workers : {2, 3, 7}) {
-    const Tensors shared = run(workers);
-    for (size_t i = 0; i < alone.size(); ++i) CHECK(same_bits(shared[i], alone[i]));
+  for (const int64_t groups : {1, 5}) {
+    const auto run = [&](int workers) {
+      const ForcedWorkers forced(workers);
+      const Tensors in = draw({reals({21, 5, 12, 13}), reals({5, 5 / groups, 3, 3})}, DType::f32);
+      const Tensor y =
+          conv2d(in[0].requires_grad_(), in[1].requires_grad_(), {}, {.padding = 1, .groups = groups});
+      y.backward(y.detach());
+      return Tensors{y, in[0].grad(), in[1].grad()};
+    };
+    const Tensors alone = run(1);
+    for (const int workers : {2, 3, 7}) {
+      const Tensors shared = run(workers);
+      for (size_t i = 0; i < alone.size(); ++i) CHECK(same_bits(shared[i], alone[i]));
+    }
   }
 }
 
 TEST_CASE("a convolution's scratch does not grow with the batch") {
   using namespace detail;
-  const auto scratch = [](const Op& op, int64_t batch) {
-    const Operand image({batch, 8, 32, 32}, DType::f32), weight({8, 8, 3, 3}, DType::f32);
+  const auto scratch = [](const Op& op, int64_t batch, int64_t groups) {
+    const Operand image({batch, 8, 32, 32}, DType::f32), weight({8, 8 / groups, 3, 3}, DType::f32);
     const bool makes_weight = &op == &conv_weight_grad_op;
     const Operand* inputs[] = {&image, makes_weight ? &image : &weight};
     const Operand* results[] = {makes_weight ? &weight : &image};
     Kernel kernel;
-    op.choose({op, ConvAttrs{1, 1, 1, 1, 32, 3, 32}, inputs, results}, kernel);
+    op.choose({op, ConvAttrs{1, 1, 1, groups, 32, 3, 32}, inputs, results}, kernel);
     return kernel.scratch_bytes;
   };
   const ForcedWorkers workers(2);
-  for (const Op* op : {&conv_op, &conv_input_grad_op, &conv_weight_grad_op})
-    CHECK(scratch(*op, 4096) == scratch(*op, 16));
+  for (const Op* op : {&conv_op, &conv_input_grad_op, &conv_weight_grad_op}) {
+    for (const int64_t groups : {1, 8}) CHECK(scratch(*op, 4096, groups) == scratch(*op, 32, groups));
+  }
 }
 
 TEST_CASE("a stride leaves a border without gradient") {

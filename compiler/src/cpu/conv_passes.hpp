@@ -12,7 +12,8 @@ void move_activations_behind_pools(Graph& graph);
 /// pooled gradient instead. If that leaves no reader, the large gradient is never made.
 void skip_unpooling(Graph& graph);
 
-/// An elementwise op of one input is applied while its convolution's result is in cache.
+/// A max pool, an elementwise op of one input, or both in that order, work on a convolution's result while it
+/// is in cache.
 void fuse_into_convolutions(Graph& graph);
 
 }  // namespace spool::detail

@@ -1,5 +1,6 @@
 #include "compiler/src/cpu/passes.hpp"
 
+#include "compiler/src/cpu/conv_passes.hpp"
 #include "compiler/src/cpu/elementwise_chains.hpp"
 #include "compiler/src/cpu/loss_passes.hpp"
 #include "compiler/src/passes/passes.hpp"
@@ -12,6 +13,9 @@ void optimize_for_cpu(Graph& graph) {
   remove_dead_code(graph);
   skip_unit_seeds(graph);
   remove_dead_code(graph);
+  move_activations_behind_pools(graph);
+  skip_unpooling(graph);
+  fuse_into_convolutions(graph);
   // Last, since the patterns above cannot see into a chain.
   fuse_elementwise_chains(graph);
 }

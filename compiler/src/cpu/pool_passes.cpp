@@ -3,6 +3,7 @@
 #include "compiler/src/cpu/conv_passes.hpp"
 #include "compiler/src/uses.hpp"
 #include "ops/src/activations.hpp"
+#include "ops/src/conv/fused.hpp"
 #include "ops/src/conv/pooled.hpp"
 #include "ops/src/pool.hpp"
 #include "ops/src/reduce.hpp"
@@ -89,28 +90,28 @@ void trade_places(Graph& graph, const Uses& uses, const ActivatedPool& match) {
   std::swap(activation, pool);
 }
 
-/// Makes `reader` take the inputs of `unpool` in place of its result, if it can.
-bool read_pooled(Instruction& reader, const Instruction& unpool) {
+/// What does the work of `reader` from the inputs of `unpool`, in place of its result.
+std::optional<Instruction> reading_pooled(Instruction reader, const Instruction& unpool) {
   const Value& spread = unpool.results[0];
   const Value& pooled = unpool.inputs[0];
   if (reader.op == &sum_op) {
     const auto& dims = reader.attrs.as<ReduceAttrs>();
-    if (reader.inputs[0] != spread || dims.first > 2 || dims.end != 4) return false;
+    if (reader.inputs[0] != spread || dims.first > 2 || dims.end != 4) return {};
     reader.inputs[0] = pooled;
-    return true;
+    return reader;
   }
   const bool for_input = reader.op == &conv_input_grad_op && !reader.inputs[2].present();
-  if ((!for_input && reader.op != &conv_weight_grad_op) || spread.type.dtype != DType::f32) return false;
+  if (!for_input && reader.op != &conv_weight_grad_op) return {};
   const Value other = reader.inputs[for_input ? 1 : 0];
-  const Op& op = for_input ? pooled_input_grad_op : pooled_weight_grad_op;
-  if (reader.inputs[for_input ? 0 : 1] != spread || other.buffer == spread.buffer ||
-      !pooled_is_faster(op, reader.attrs.as<ConvAttrs>(), other.type.shape[1],
-                        pooled.type.shape[2] * pooled.type.shape[3])) {
-    return false;
-  }
-  reader.op = &op;
+  if (reader.inputs[for_input ? 0 : 1] != spread || other.buffer == spread.buffer) return {};
+  const auto conv = reader.attrs.as<ConvAttrs>();
+  reader.op = for_input ? &pooled_input_grad_op : &pooled_weight_grad_op;
   reader.inputs = {pooled, unpool.inputs[1], other};
-  return true;
+  if (pooled_is_faster(*reader.op, conv, other.type.shape[1], pooled.type)) return reader;
+  if (for_input || !suits_pooling_in_scratch(conv, other.type, spread.type)) return {};
+  reader.op = &unpool_and_weight_grad_op;
+  reader.attrs = FusedConv{conv, unpool.attrs.as<PoolAttrs>()}.attrs();
+  return reader;
 }
 
 }  // namespace
@@ -129,10 +130,17 @@ void skip_unpooling(Graph& graph) {
     Instruction& unpool = graph.code[i];
     if (unpool.op != &max_unpool_op || uses.producer(unpool.results[0].buffer) != i) continue;
     bool needed = uses.is_output(unpool.results[0].buffer);
+    std::vector<std::pair<size_t, Instruction>> changes;
     for (const size_t reader : uses.readers(unpool.results[0].buffer)) {
       const bool stale = std::ranges::any_of(
           unpool.inputs, [&](const Value& input) { return uses.written_between(input.buffer, i, reader); });
-      if (stale || !read_pooled(graph.code[reader], unpool)) needed = true;
+      const std::optional<Instruction> changed =
+          stale ? std::nullopt : reading_pooled(graph.code[reader], unpool);
+      if (changed) changes.emplace_back(reader, *changed);
+      needed = needed || !changed;
+    }
+    for (const auto& [reader, changed] : changes) {
+      if (!needed || changed.op != &unpool_and_weight_grad_op) graph.code[reader] = changed;
     }
     if (!needed) unpool.op = nullptr;
   }

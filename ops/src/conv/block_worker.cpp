@@ -16,18 +16,17 @@ BlockWorker<T>::BlockWorker(const Correlation& problem, const Blocking& blocking
 }
 
 template <class T>
-bool BlockWorker<T>::slides(const Block& block) const {
-  return blocking_.slides && block.rows.count >= kernels::ConvRows::fewest;
-}
-
-template <class T>
 void BlockWorker<T>::lay_out(const Block& block) {
+  if (block.images.count == shape_.images.count && block.rows == shape_.rows &&
+      block.columns == shape_.columns)
+    return;
   const CorrelationAxis& down = problem_.rows;
   shape_ = block;
   rows_ = axis_layout(down, block.rows.count, true);
   columns_ = axis_layout(problem_.columns, block.columns.count,
-                         slides(block) || block.rows.count * block.images.count == 1);
+                         blocking_.shares_columns || block.rows.count * block.images.count == 1);
   pitch_ = block.images.count * columns_.extent;
+  pixels_ = block.rows.count * pitch_ - (columns_.extent - block.columns.count);
   copy_stride_ = spread_out(rows_.extent * pitch_);
   channel_stride_ = rows_.copies * columns_.copies * copy_stride_;
   listed_channels_ = 0;
@@ -39,28 +38,21 @@ void BlockWorker<T>::lay_out(const Block& block) {
   }
 }
 
-/// For apply_filters(), the terms go row by row of the window, so that whole rows can be left out. The other
-/// kernels want taps one above the other to come together, since those share most of their run. Within a
-/// channel and column, the rows then go phase by phase of the stride, whatever the layout.
+/// For apply_filters(), the terms go row by row of the window, so that whole rows can be left out.
 template <class T>
 void BlockWorker<T>::list_terms(int64_t channels) {
   const CorrelationAxis& down = problem_.rows;
   const CorrelationAxis& across = problem_.columns;
-  const bool by_rows = !blocking_.slides && !blocking_.long_runs;
   listed_channels_ = channels;
-  int64_t slot = 0;
-  for (int64_t phase = 0; phase < std::min(down.stride, down.taps); ++phase) {
-    for (int64_t y = phase; y < down.taps; y += down.stride, ++slot) {
-      for (int64_t x = 0; x < across.taps; ++x) {
-        const int64_t run = (x % columns_.copies * rows_.copies + y % rows_.copies) * copy_stride_ +
-                            y / rows_.copies * rows_.shift * pitch_ + x / columns_.copies * columns_.shift;
-        const int64_t weight =
-            down.weight_first + y * down.weight_step + across.weight_first + x * across.weight_step;
-        for (int64_t channel = 0; channel < channels; ++channel) {
-          terms_[by_rows ? (y * channels + channel) * across.taps + x
-                         : (channel * across.taps + x) * down.taps + slot] = {
-              run + channel * channel_stride_, weight + channel * problem_.channel_stride};
-        }
+  for (int64_t y = 0; y < down.taps; ++y) {
+    for (int64_t x = 0; x < across.taps; ++x) {
+      const int64_t run = (x % columns_.copies * rows_.copies + y % rows_.copies) * copy_stride_ +
+                          y / rows_.copies * rows_.shift * pitch_ + x / columns_.copies * columns_.shift;
+      const int64_t weight = down.weight_of(y) + across.weight_of(x);
+      for (int64_t channel = 0; channel < channels; ++channel) {
+        const int64_t row = blocking_.long_runs ? channel * down.taps + y : y * channels + channel;
+        terms_[row * across.taps + x] = {run + channel * channel_stride_,
+                                         weight + channel * problem_.channel_stride};
       }
     }
   }
@@ -68,10 +60,6 @@ void BlockWorker<T>::list_terms(int64_t channels) {
 
 template <class T>
 void BlockWorker<T>::pack(const Block& block, const T* in, int64_t first_channel, int64_t channels) {
-  if (block.images.count != shape_.images.count || block.rows != shape_.rows ||
-      block.columns != shape_.columns) {
-    lay_out(block);
-  }
   if (channels != listed_channels_) list_terms(channels);
   const CorrelationAxis& down = problem_.rows;
   const CorrelationAxis& across = problem_.columns;
@@ -105,17 +93,17 @@ void BlockWorker<T>::pack(const Block& block, const T* in, int64_t first_channel
 template <class T>
 bool BlockWorker<T>::is_one_run(const Block& block) const {
   return block.images.count == 1 && problem_.rows.out_step == 1 && problem_.columns.out_step == 1 &&
-         (slides(block) ? block.columns.count : block.pixels()) >= kernels_.lanes;
+         pixels_ == block.rows.count * block.columns.count && pixels_ >= kernels_.lanes;
 }
 
 template <class T>
-kernels::ConvBlock BlockWorker<T>::sums_of(const Block& block, bool in_place) const {
+kernels::ConvBlock BlockWorker<T>::sums_of(bool in_place) const {
   return {terms_,
           listed_channels_ * problem_.rows.taps * problem_.columns.taps,
-          block.pixels(),
+          pixels_,
           problem_.filters,
           problem_.filter_stride,
-          in_place ? problem_.rows.out_size * problem_.columns.out_size : spread_out(block.pixels())};
+          in_place ? problem_.rows.out_size * problem_.columns.out_size : spread_out(pixels_)};
 }
 
 template <class T>
@@ -135,9 +123,9 @@ void BlockWorker<T>::copy_planes(const Block& block, const T* from, T* to, bool 
   kernels::Box box{block.groups.count * problem_.filters,
                    block.rows.count,
                    block.columns.count,
-                   {spread_out(block.pixels()), block.images.count * block.columns.count, 1},
+                   {spread_out(pixels_), pitch_, 1},
                    {down.out_size * across.out_size, down.out_step * across.out_size, across.out_step}};
-  int64_t from_image = block.columns.count;
+  int64_t from_image = columns_.extent;
   int64_t to_image = problem_.groups * problem_.filters * box.to.plane;
   if (!to_output) {
     std::swap(box.from, box.to);
@@ -148,44 +136,25 @@ void BlockWorker<T>::copy_planes(const Block& block, const T* from, T* to, bool 
   }
 }
 
-/// `weight` and `bias` are those of the block's first group.
-template <class T>
-void BlockWorker<T>::slide_filters(const Block& block, const kernels::ConvBlock& sums, const T* weight,
-                                   const T* bias, T* planes) const {
-  const kernels::ConvRows rows{block.rows.count, block.columns.count, pitch_};
-  for (int64_t group = 0, filter = 0; group < block.groups.count; ++group) {
-    for (int64_t i = 0; i < problem_.filters; ++i, ++filter) {
-      kernels_.slide_filter(sums, rows, packed_ + group * problem_.channels * channel_stride_,
-                            weight + group * problem_.weights_per_group + i * problem_.filter_stride,
-                            bias != nullptr ? bias[filter] : T{0}, planes + filter * sums.plane_stride);
-    }
-  }
-}
-
 template <class T>
 void BlockWorker<T>::apply_filters(const Block& block, const T* in, const T* weight, const T* bias,
                                    const Epilogue& epilogue, T* out) {
   out += output_offset(block);
   weight += block.groups.first * problem_.weights_per_group;
   if (bias != nullptr) bias += block.groups.first * problem_.filters;
+  lay_out(block);
   const bool in_place = is_one_run(block);
   for (int64_t first = 0; first < problem_.channels; first += blocking_.channels) {
     const int64_t channels = std::min(blocking_.channels, problem_.channels - first);
     pack(block, in, first, channels);
     // Sums that further channels will add to stay in scratch, where they can end in a whole vector.
     const bool to_output = in_place && first + channels == problem_.channels;
-    kernels::ConvBlock sums = sums_of(block, to_output);
+    kernels::ConvBlock sums = sums_of(to_output);
     T* planes = to_output ? out : planes_;
-    if (slides(block)) {
-      slide_filters(block, sums, weight, bias, planes);
-      continue;
-    }
     if (!to_output) sums.pixels = divide_up(sums.pixels, kernels_.lanes) * kernels_.lanes;
-    const kernels::PixelRange everywhere{0, sums.pixels};
-    const auto live =
-        blocking_.slides ? kernels::LiveTerms{&everywhere, 1} : kernels::LiveTerms{live_, problem_.rows.taps};
+    const kernels::LiveTerms live{live_, problem_.rows.taps};
     for (int64_t i = 0; i < block.groups.count; ++i) {
-      const kernels::ConvStart<T> start{first > 0 ? planes_ : nullptr, spread_out(block.pixels()),
+      const kernels::ConvStart<T> start{first > 0 ? planes_ : nullptr, spread_out(pixels_),
                                         bias != nullptr ? bias + i * problem_.filters : nullptr};
       kernels_.apply_filters(sums, live, packed_ + i * channels * channel_stride_,
                              weight + i * problem_.weights_per_group + first * problem_.channel_stride, start,
@@ -193,11 +162,9 @@ void BlockWorker<T>::apply_filters(const Block& block, const T* in, const T* wei
     }
   }
   if (epilogue.function != nullptr) {
-    const int64_t plane_stride = sums_of(block, in_place).plane_stride;
+    const int64_t plane_stride = sums_of(in_place).plane_stride;
     for (int64_t filter = 0; filter < block.groups.count * problem_.filters; ++filter) {
-      T* plane = (in_place ? out : planes_) + filter * plane_stride;
-      const void* operand = plane;
-      epilogue.function(plane, &operand, block.pixels(), epilogue.parameters.values);
+      epilogue.apply((in_place ? out : planes_) + filter * plane_stride, pixels_);
     }
   }
   if (!in_place) copy_planes(block, planes_, out, true);
@@ -207,12 +174,13 @@ template <class T>
 void BlockWorker<T>::add_to_filters(const Block& block, const T* in, const T* out, T* weight) {
   out += output_offset(block);
   weight += block.groups.first * problem_.weights_per_group;
+  lay_out(block);
   const bool in_place = is_one_run(block);
   if (!in_place) copy_planes(block, out, planes_, false);
   for (int64_t first = 0; first < problem_.channels; first += blocking_.channels) {
     const int64_t channels = std::min(blocking_.channels, problem_.channels - first);
     pack(block, in, first, channels);
-    const kernels::ConvBlock sums = sums_of(block, in_place);
+    const kernels::ConvBlock sums = sums_of(in_place);
     for (int64_t i = 0; i < block.groups.count; ++i) {
       kernels_.add_to_filters(sums, packed_ + i * channels * channel_stride_,
                               (in_place ? out : planes_) + i * problem_.filters * sums.plane_stride,

@@ -10,11 +10,6 @@ class BlockWorker {
   BlockWorker(const Correlation& problem, const Blocking& blocking, const kernels::ConvKernels<T>& kernels,
               void* scratch, int worker);
 
-  /// An elementwise function for the results, while they are in cache.
-  struct Epilogue {
-    BlockFn function = nullptr;
-    Parameters parameters;
-  };
   void apply_filters(const Block& block, const T* in, const T* weight, const T* bias,
                      const Epilogue& epilogue, T* out);
   void add_to_filters(const Block& block, const T* in, const T* out, T* weight);
@@ -23,11 +18,8 @@ class BlockWorker {
   void lay_out(const Block& block);
   void list_terms(int64_t channels);
   void pack(const Block& block, const T* in, int64_t first_channel, int64_t channels);
-  void slide_filters(const Block& block, const kernels::ConvBlock& sums, const T* weight, const T* bias,
-                     T* planes) const;
-  bool slides(const Block& block) const;
   bool is_one_run(const Block& block) const;
-  kernels::ConvBlock sums_of(const Block& block, bool in_place) const;
+  kernels::ConvBlock sums_of(bool in_place) const;
   int64_t output_offset(const Block& block) const;
   void copy_planes(const Block& block, const T* from, T* to, bool to_output) const;
 
@@ -43,6 +35,7 @@ class BlockWorker {
   Block shape_;
   AxisLayout rows_{}, columns_{};
   int64_t pitch_ = 0, copy_stride_ = 0, channel_stride_ = 0;
+  int64_t pixels_ = 0;  ///< In a run, with any gaps between its rows.
   int64_t listed_channels_ = 0;
 };
 

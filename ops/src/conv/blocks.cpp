@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/src/parallel.hpp"
+
 namespace spool::detail {
 namespace {
 
@@ -10,6 +12,9 @@ namespace {
 constexpr int64_t block_bytes = int64_t{224} * 1024;
 /// The runs of so many terms, for one tile, stay in the first-level cache.
 constexpr int64_t most_terms = 160;
+
+/// A small problem still has work for so many threads.
+constexpr int64_t least_blocks = 4;
 
 /// The size of equal pieces of `total` that are no larger than `most`.
 int64_t even_share(int64_t total, int64_t most) {
@@ -90,50 +95,47 @@ Correlation Correlation::transposed(int64_t row, int64_t column) const {
   return part;
 }
 
-Blocking::Blocking(const Correlation& problem, int64_t element_bytes, int64_t lanes, int workers,
-                   bool for_weight)
+int Correlation::workers() const { return workers_for(multiply_adds() / 32); }
+
+Blocking::Blocking(const Correlation& problem, int64_t element_bytes, int64_t lanes, bool for_weight)
     : long_runs(for_weight) {
   const int64_t height = problem.rows.positions;
   const int64_t width = problem.columns.positions;
   const int64_t plane = height * width;
   const int64_t taps = std::max<int64_t>(problem.rows.taps * problem.columns.taps, 1);
-  slides = !long_runs && problem.filters <= 3 && height >= kernels::ConvRows::fewest && 3 * width > lanes;
-  channels = slides ? problem.channels : even_share(problem.channels, most_terms / taps);
+  channels = even_share(problem.channels, most_terms / taps);
+  shares_columns =
+      !long_runs && 2 * problem.filters <= problem.channels && problem.filters * taps * lanes <= 40 * width;
 
-  const int64_t copies =
-      std::min(problem.rows.taps, problem.rows.stride) *
-      (slides ? std::min(problem.columns.taps, problem.columns.stride) : problem.columns.taps);
+  const int64_t copies = std::min(problem.rows.taps, problem.rows.stride) * problem.columns.taps;
   const int64_t fewest = (long_runs ? 48 : 12) * lanes;
   int64_t pixels = std::clamp<int64_t>(block_bytes / element_bytes / (channels * copies + problem.filters),
                                        fewest + 12 * lanes, 1024);
-  pixels = std::min(pixels, std::max(divide_up(problem.batch * plane, workers), fewest));
+  pixels = std::min(pixels, std::max(divide_up(problem.batch * plane, least_blocks), fewest));
   if (width > pixels) {
     columns = even_share(width, pixels);
   } else {
     columns = width;
     // An image that only just overflows a block is better left whole.
-    rows = 2 * plane <= 3 * pixels ? height
-                                   : even_share(height, std::max<int64_t>(pixels / width, slides ? 14 : 1));
+    rows = 2 * plane <= 3 * pixels ? height : even_share(height, pixels / width);
     // Several images to a block cost a copy of the results, which only long sums or idle lanes repay.
     const int64_t small = problem.terms() * problem.filters >= 256 ? fewest : 3 * lanes;
-    if (plane < small && !slides) images = even_share(problem.batch, pixels / plane);
+    if (plane < small) images = even_share(problem.batch, pixels / plane);
   }
 
-  const int64_t per_channel = axis_layout(problem.rows, rows, true).size() * images *
-                                  axis_layout(problem.columns, columns, rows * images == 1).size() +
-                              taps * 2 * widest_vector;
+  const AxisLayout across = axis_layout(problem.columns, columns, shares_columns || rows * images == 1);
+  const int64_t per_channel =
+      axis_layout(problem.rows, rows, true).size() * images * across.size() + taps * 2 * widest_vector;
   // Small groups go together, for as long as they fit the first-level cache.
-  const int64_t used =
-      slides ? copies * (rows + problem.rows.taps) * (columns + problem.columns.taps) + 2 * widest_vector
-             : per_channel;
-  if (channels == problem.channels)
-    groups = even_share(problem.groups, 16384 / element_bytes / (channels * used));
+  if (channels == problem.channels) {
+    groups = even_share(problem.groups, 16384 / element_bytes / (channels * per_channel));
+  }
 
   terms_bytes = whole_lines(problem.rows.taps * int64_t{sizeof(kernels::PixelRange)} +
                             channels * taps * int64_t{sizeof(kernels::ConvTerm)});
   packed_bytes = whole_lines((groups * channels * per_channel + widest_vector) * element_bytes);
   planes_bytes = whole_lines(
-      (groups * problem.filters * spread_out(images * rows * columns) + widest_vector) * element_bytes);
+      (groups * problem.filters * spread_out(images * rows * across.extent) + widest_vector) * element_bytes);
 }
 
 int64_t Blocking::count(const Correlation& problem) const {

@@ -26,6 +26,8 @@ Interval within(int64_t origin, int64_t step, int64_t count, int64_t size);
 /// Position `o` sums, over the taps, input `origin + o * stride + tap * dilation` times weight
 /// `weight_first + tap * weight_step`, and is output `out_first + o * out_step`.
 struct CorrelationAxis {
+  int64_t weight_of(int64_t tap) const { return weight_first + tap * weight_step; }
+
   int64_t in_size, out_size, positions, taps;
   int64_t origin, stride, dilation;
   int64_t weight_first, weight_step;
@@ -43,6 +45,7 @@ struct Correlation {
   int64_t multiply_adds() const {
     return batch * groups * filters * rows.positions * columns.positions * terms();
   }
+  int workers() const;
 
   int64_t weights_per_group;
   int64_t batch, groups;
@@ -51,14 +54,22 @@ struct Correlation {
   CorrelationAxis rows, columns;
 };
 
+/// An elementwise function for the results, while they are in cache.
+struct Epilogue {
+  void apply(void* values, int64_t count) const {
+    if (function != nullptr) function(values, &values, count, parameters.values);
+  }
+  BlockFn function = nullptr;
+  Parameters parameters;
+};
+
 struct Block {
-  int64_t pixels() const { return images.count * rows.count * columns.count; }
   Interval images, groups, rows, columns;
 };
 
-/// The largest block, and what one worker needs for it.
+/// The largest block, and what one worker needs for it. Nothing here depends on the number of workers.
 struct Blocking {
-  Blocking(const Correlation& problem, int64_t element_bytes, int64_t lanes, int workers, bool for_weight);
+  Blocking(const Correlation& problem, int64_t element_bytes, int64_t lanes, bool for_weight);
 
   int64_t count(const Correlation& problem) const;
   /// Blocks that are packed alike come together; groups change fastest.
@@ -68,7 +79,8 @@ struct Blocking {
   int64_t images = 1, groups = 1, rows = 1, columns = 1;
   int64_t channels = 1;  ///< Of a group, packed at one time. If that is not all, a block has one group.
   bool long_runs;        ///< For the weight's gradient, which ends each run with a sum across lanes.
-  bool slides = false;   ///< Groups have so few filters that each goes alone, over one copy of the image.
+  /// So few filters read the block that a gap of idle lanes behind each row costs less than a copy per tap.
+  bool shares_columns = false;
   int64_t terms_bytes = 0, packed_bytes = 0, planes_bytes = 0;
 };
 

@@ -2,6 +2,7 @@
 
 #include "core/src/dtypes.hpp"
 #include "ops/src/conv/block_worker.hpp"
+#include "ops/src/conv/depthwise.hpp"
 #include "ops/src/conv/gradient_shares.hpp"
 
 namespace spool::detail {
@@ -11,11 +12,9 @@ Correlation correlation_of(const Call& call, const Operand& image, const Operand
   return Correlation::forward(call.attrs.as<ConvAttrs>(), image.shape[0], image.shape[1], result.shape[1]);
 }
 
-int workers_of(const Correlation& problem) { return workers_for(problem.multiply_adds() / 32); }
-
 template <class T>
 void correlate(const Correlation& problem, const Blocking& blocking, const kernels::ConvKernels<T>& kernels,
-               int workers, const typename BlockWorker<T>::Epilogue& epilogue, const Buffers& buffers) {
+               int workers, const Epilogue& epilogue, const Buffers& buffers) {
   parallel_for(workers, blocking.count(problem), [&](int64_t begin, int64_t end, int worker) {
     BlockWorker<T> blocks(problem, blocking, kernels, buffers.scratch, worker);
     for (int64_t i = begin; i < end; ++i) {
@@ -27,16 +26,16 @@ void correlate(const Correlation& problem, const Blocking& blocking, const kerne
 
 }  // namespace
 
-void choose_conv(const Call& call, Kernel& kernel) { choose_conv_then(call, nullptr, {}, kernel); }
+void choose_conv(const Call& call, Kernel& kernel) { choose_conv_then(call, {}, kernel); }
 
-void choose_conv_then(const Call& call, BlockFn function, const Parameters& parameters, Kernel& kernel) {
+void choose_conv_then(const Call& call, const Epilogue& epilogue, Kernel& kernel) {
   const Correlation problem = correlation_of(call, call.in(0), call.out());
-  const int workers = workers_of(problem);
   kernel.multiply_adds = problem.multiply_adds();
+  if (suits_depthwise(problem, call.out().dtype)) return choose_depthwise(problem, epilogue, kernel);
+  const int workers = problem.workers();
   visit_floating(call.out().dtype, [&]<class T>(T) {
     const auto* kernels = &kernels::conv_kernels<T>();
-    const Blocking blocking(problem, sizeof(T), kernels->lanes, workers, false);
-    const typename BlockWorker<T>::Epilogue epilogue{function, parameters};
+    const Blocking blocking(problem, sizeof(T), kernels->lanes, false);
     kernel.scratch_bytes = workers * blocking.scratch_bytes();
     kernel.set(
         [=](const Buffers& buffers) { correlate(problem, blocking, *kernels, workers, epilogue, buffers); });
@@ -47,6 +46,8 @@ void choose_conv_then(const Call& call, BlockFn function, const Parameters& para
 // spent on the zeros between the result's values.
 void choose_conv_input_grad(const Call& call, Kernel& kernel) {
   const Correlation forward = correlation_of(call, call.out(), call.in(0));
+  kernel.multiply_adds = forward.multiply_adds();
+  if (suits_depthwise(forward, call.out().dtype)) return choose_depthwise_input_grad(forward, kernel);
   const int64_t row_phases = std::min(forward.rows.stride, forward.rows.in_size);
   const int64_t column_phases = std::min(forward.columns.stride, forward.columns.in_size);
   Correlation largest = forward.transposed(0, 0);
@@ -55,11 +56,10 @@ void choose_conv_input_grad(const Call& call, Kernel& kernel) {
     largest.rows.taps = std::max(largest.rows.taps, part.rows.taps);
     largest.columns.taps = std::max(largest.columns.taps, part.columns.taps);
   }
-  const int workers = workers_of(largest);
-  kernel.multiply_adds = forward.multiply_adds();
+  const int workers = largest.workers();
   visit_floating(call.out().dtype, [&]<class T>(T) {
     const auto* kernels = &kernels::conv_kernels<T>();
-    const Blocking blocking(largest, sizeof(T), kernels->lanes, workers, false);
+    const Blocking blocking(largest, sizeof(T), kernels->lanes, false);
     kernel.scratch_bytes = workers * blocking.scratch_bytes();
     kernel.set([=](const Buffers& buffers) {
       for (int64_t row = 0; row < row_phases; ++row) {
@@ -73,16 +73,17 @@ void choose_conv_input_grad(const Call& call, Kernel& kernel) {
 
 void choose_conv_weight_grad(const Call& call, Kernel& kernel) {
   const Correlation problem = correlation_of(call, call.in(0), call.in(1));
-  const int workers = workers_of(problem);
   kernel.multiply_adds = problem.multiply_adds();
+  if (suits_depthwise(problem, call.out().dtype)) return choose_depthwise_weight_grad(problem, kernel);
+  const int workers = problem.workers();
   visit_floating(call.out().dtype, [&]<class T>(T) {
     const auto* kernels = &kernels::conv_kernels<T>();
-    const Blocking blocking(problem, sizeof(T), kernels->lanes, 1, true);
+    const Blocking blocking(problem, sizeof(T), kernels->lanes, true);
     const GradientShares<T> shares(blocking.count(problem), call.out().numel,
                                    workers * blocking.scratch_bytes());
     kernel.scratch_bytes = shares.scratch_end();
     kernel.set([=](const Buffers& buffers) {
-      const T* total = shares.sum(workers, *kernels, buffers.scratch, [&](int worker) {
+      const T* total = shares.sum(workers, buffers.scratch, [&](int worker) {
         BlockWorker<T> blocks(problem, blocking, *kernels, buffers.scratch, worker);
         return [&, blocks](int64_t i, T* sum) mutable {
           blocks.add_to_filters(blocking.at(problem, i), buffers.in<T>(0), buffers.in<T>(1), sum);

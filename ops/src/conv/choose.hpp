@@ -1,12 +1,11 @@
 // The CPU kernels of the convolution ops.
 #pragma once
-#include "ops/src/conv.hpp"
+#include "ops/src/conv/blocks.hpp"
 
 namespace spool::detail {
 
 void choose_conv(const Call& call, Kernel& kernel);
-/// The same, with an elementwise function of one input applied to the result. The attrs start with ConvAttrs.
-void choose_conv_then(const Call& call, BlockFn function, const Parameters& parameters, Kernel& kernel);
+void choose_conv_then(const Call& call, const Epilogue& epilogue, Kernel& kernel);
 void choose_conv_input_grad(const Call& call, Kernel& kernel);
 void choose_conv_weight_grad(const Call& call, Kernel& kernel);
 void choose_conv_csr(const Call& call, Kernel& kernel);

@@ -24,7 +24,7 @@ struct CsrPlan {
       : kernels(&kernels::conv_kernels<T>()),
         image(Correlation::forward(call.attrs.as<CsrConvAttrs>().conv, 1,
                                    call.attrs.as<CsrConvAttrs>().channels, result.shape[1])),
-        blocking(image, sizeof(T), kernels->lanes, 1, long_runs),
+        blocking(image, sizeof(T), kernels->lanes, long_runs),
         batch(result.shape[0]),
         workers(workers_for(result.numel / 4 + call.in(2).numel * image.filters)) {}
 
@@ -130,7 +130,7 @@ void choose_conv_csr_weight_grad(const Call& call, Kernel& kernel) {
     const GradientShares<T> shares(plan.batch, call.out().numel, plan.scratch_bytes());
     kernel.scratch_bytes = shares.scratch_end();
     kernel.set([plan, shares](const Buffers& buffers) {
-      const T* total = shares.sum(plan.workers, *plan.kernels, buffers.scratch, [&](int worker) {
+      const T* total = shares.sum(plan.workers, buffers.scratch, [&](int worker) {
         BlockWorker<T> blocks(plan.image, plan.blocking, *plan.kernels, buffers.scratch, worker);
         return [&, blocks, worker](int64_t row, T* sum) mutable {
           plan.add_to_weight(buffers, row, worker, blocks, sum);

@@ -13,7 +13,8 @@ class GradientShares {
  public:
   /// The sums lie in scratch from byte `scratch_start` on.
   GradientShares(int64_t items, int64_t elements, int64_t scratch_start)
-      : items_(items),
+      : add_into_(kernels::conv_kernels<T>().add_into),
+        items_(items),
         elements_(elements),
         count_(std::clamp<int64_t>(items, 1,
                                    elements <= 16384    ? 16
@@ -27,8 +28,7 @@ class GradientShares {
 
   /// `make_adder(worker)` gives a function `add(item, sum)`. Returns the total.
   template <class MakeAdder>
-  const T* sum(int workers, const kernels::ConvKernels<T>& kernels, void* scratch,
-               const MakeAdder& make_adder) const {
+  const T* sum(int workers, void* scratch, const MakeAdder& make_adder) const {
     const auto sum_of = [&](int64_t share) {
       return reinterpret_cast<T*>(static_cast<std::byte*>(scratch) + start_ + share * stride_);
     };
@@ -40,11 +40,12 @@ class GradientShares {
         for (int64_t item = items_ * share / count_; item < last; ++item) add(item, sum_of(share));
       }
     });
-    for (int64_t share = 1; share < count_; ++share) kernels.add_into(sum_of(0), sum_of(share), elements_);
+    for (int64_t share = 1; share < count_; ++share) add_into_(sum_of(0), sum_of(share), elements_);
     return sum_of(0);
   }
 
  private:
+  void (*add_into_)(T* sum, const T* values, int64_t count);
   int64_t items_;
   int64_t elements_;
   int64_t count_;

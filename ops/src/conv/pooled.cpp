@@ -1,7 +1,7 @@
 #include "ops/src/conv/pooled.hpp"
 
 #include "ops/src/conv/gradient_shares.hpp"
-#include "ops/src/kernels/pooled_conv.hpp"
+#include "ops/src/kernels/lane_conv.hpp"
 
 namespace spool::detail {
 namespace {
@@ -9,7 +9,7 @@ namespace {
 /// One padded image with its channels last, and filters in the same order.
 struct ChannelsLast {
   ChannelsLast(const Op& op, const ConvAttrs& settings, int64_t image_channels)
-      : kernels(&kernels::pooled_kernels()), attrs(settings), channels(image_channels) {
+      : kernels(&kernels::lane_kernels()), attrs(settings), channels(image_channels) {
     const int64_t padded = divide_up(channels, kernels->lanes) * kernels->lanes;
     // Vectors that are only read may straddle pixels. Those that are added to would stall on each other.
     const bool straddles =
@@ -24,11 +24,8 @@ struct ChannelsLast {
   int64_t filter_size() const { return vectors() * kernels->lanes; }
   int64_t plane() const { return attrs.image.height * attrs.image.width; }
   int64_t places() const { return attrs.result.height * attrs.result.width; }
-  int64_t row_start(int64_t row) const {
-    return (row + attrs.padding.height) * pitch + attrs.padding.width * depth;
-  }
-  /// The image, then the tables of a PooledShape.
-  int64_t worker_bytes() const { return whole_lines(4 * (size + places() + vectors())); }
+  /// The image, then the tables of a LaneImage and a PooledShape.
+  int64_t worker_bytes() const { return whole_lines(4 * (size + plane() + places() + vectors())); }
 
   /// Calls `visit(offset in the weight, offset in the packed filters)` for every weight.
   template <class Visit>
@@ -44,7 +41,7 @@ struct ChannelsLast {
     }
   }
 
-  const kernels::PooledKernels* kernels;
+  const kernels::LaneKernels* kernels;
   ConvAttrs attrs;
   int64_t channels;
   int64_t depth, pitch, size, row_vectors;
@@ -67,10 +64,21 @@ struct PooledPlan {
                                     worker * layout.worker_bytes());
   }
 
-  /// Writes the tables behind a worker's image.
+  // These two write their tables behind a worker's image.
+  kernels::LaneImage slots_for(float* image) const {
+    const ConvAttrs& attrs = layout.attrs;
+    auto* const slots = reinterpret_cast<int32_t*>(image + layout.size);
+    int32_t* next = slots;
+    for (int64_t y = attrs.padding.height; y < attrs.padding.height + attrs.image.height; ++y) {
+      for (int64_t x = attrs.padding.width; x < attrs.padding.width + attrs.image.width; ++x) {
+        *next++ = static_cast<int32_t>(y * layout.pitch + x * layout.depth);
+      }
+    }
+    return {slots, layout.plane()};
+  }
   kernels::PooledShape shape_for(float* image) const {
     const ConvAttrs& attrs = layout.attrs;
-    auto* const corners = reinterpret_cast<int32_t*>(image + layout.size);
+    auto* const corners = reinterpret_cast<int32_t*>(image + layout.size) + layout.plane();
     int32_t* next = corners;
     for (int64_t y = 0; y < attrs.result.height; ++y) {
       for (int64_t x = 0; x < attrs.result.width; ++x) {
@@ -115,16 +123,17 @@ void choose_input_grad(const Call& call, Kernel& kernel) {
     parallel_for(plan.workers, plan.batch, [&](int64_t begin, int64_t end, int worker) {
       float* image = plan.image_of(buffers, worker);
       const kernels::PooledShape shape = plan.shape_for(image);
-      const auto [height, width] = layout.attrs.image;
+      const kernels::LaneImage slots = plan.slots_for(image);
+      const int64_t lanes = layout.kernels->lanes;
       for (int64_t i = begin; i < end; ++i) {
         const int64_t at = i * plan.filters * plan.winners;
         std::fill_n(image, layout.size, 0.0F);
         layout.kernels->add_to_image(shape, buffers.in<float>(0) + at, buffers.in<int32_t>(1) + at, image,
                                      packed);
         float* out = buffers.out<float>() + i * layout.channels * layout.plane();
-        for (int64_t row = 0; row < height; ++row) {
-          layout.kernels->transpose(width, layout.channels, image + layout.row_start(row), layout.depth,
-                                    out + row * width, layout.plane());
+        for (int64_t first = 0; first < layout.channels; first += lanes) {
+          layout.kernels->from_lanes(slots, std::min(lanes, layout.channels - first), image + first,
+                                     out + first * layout.plane());
         }
       }
     });
@@ -140,20 +149,20 @@ void choose_weight_grad(const Call& call, Kernel& kernel) {
   const PooledPlan plan(call, call.in(2));
   const GradientShares<float> shares(plan.batch, plan.filters * plan.layout.filter_size(),
                                      plan.workers * plan.layout.worker_bytes());
-  const auto* dense = &kernels::conv_kernels<float>();
   kernel.multiply_adds = plan.multiply_adds();
   kernel.scratch_bytes = shares.scratch_end();
-  kernel.set([plan, shares, dense](const Buffers& buffers) {
+  kernel.set([plan, shares](const Buffers& buffers) {
     const ChannelsLast& layout = plan.layout;
-    const float* total = shares.sum(plan.workers, *dense, buffers.scratch, [&](int worker) {
+    const float* total = shares.sum(plan.workers, buffers.scratch, [&](int worker) {
       float* image = plan.image_of(buffers, worker);
       std::fill_n(image, layout.size, 0.0F);
-      return [&, image, shape = plan.shape_for(image)](int64_t i, float* sum) {
-        const auto [height, width] = layout.attrs.image;
+      return [&, image, shape = plan.shape_for(image), slots = plan.slots_for(image)](int64_t i, float* sum) {
+        const int64_t lanes = layout.kernels->lanes;
         const float* in = buffers.in<float>(2) + i * layout.channels * layout.plane();
-        for (int64_t row = 0; row < height; ++row) {
-          layout.kernels->transpose(layout.channels, width, in + row * width, layout.plane(),
-                                    image + layout.row_start(row), layout.depth);
+        // The last channels go first, since their vector may spill into the next pixel.
+        for (int64_t first = (layout.channels - 1) / lanes * lanes; first >= 0; first -= lanes) {
+          layout.kernels->to_lanes(slots, std::min(lanes, layout.channels - first),
+                                   in + first * layout.plane(), image + first);
         }
         const int64_t at = i * plan.filters * plan.winners;
         layout.kernels->add_to_filters(shape, buffers.in<float>(0) + at, buffers.in<int32_t>(1) + at, image,
@@ -172,14 +181,25 @@ constexpr Op pooled_input_grad_op{
 constexpr Op pooled_weight_grad_op{
     .name = "conv2d_pooled_weight_grad", .check = check_weight_grad, .choose = choose_weight_grad};
 
-bool pooled_is_faster(const Op& op, const ConvAttrs& attrs, int64_t channels, int64_t winners) {
-  if (attrs.groups != 1) return false;
+bool pooled_is_faster(const Op& op, const ConvAttrs& attrs, int64_t channels, const Operand& pooled) {
+  constexpr int64_t most_values = int64_t{1} << 22;
+  const int64_t height = attrs.image.height + 2 * attrs.padding.height;
+  const int64_t width = attrs.image.width + 2 * attrs.padding.width;
+  if (attrs.groups != 1 || pooled.dtype != DType::f32 || pooled.numel == 0 ||
+      height > most_values / width / (channels + widest_vector)) {
+    return false;
+  }
   const ChannelsLast layout(op, attrs, channels);
-  if (layout.size > int64_t{1} << 22) return false;
-  // In the time of one vector product of the dense kernel, for one filter. A store takes two.
-  const int64_t per_winner = (&op == &pooled_input_grad_op ? 2 : 1) * layout.vectors() + 2;
-  const int64_t per_place = channels * attrs.window.height * attrs.window.width + 8;
-  return winners * per_winner * layout.kernels->lanes < layout.places() * per_place;
+  const int64_t lanes = layout.kernels->lanes;
+  const int64_t filters = pooled.shape[1];
+  // In instructions. Packing the filters happens once, and all else for each image.
+  const int64_t per_winner = (&op == &pooled_input_grad_op ? 3 : 2) * layout.vectors() + 8;
+  const int64_t terms = channels * attrs.window.height * attrs.window.width;
+  const int64_t sparse = filters * pooled.shape[2] * pooled.shape[3] * per_winner +
+                         8 * layout.plane() * divide_up(channels, lanes) +
+                         5 * filters * terms / pooled.shape[0];
+  const int64_t dense = filters * layout.places() * (2 * terms + 8) / lanes;
+  return sparse < dense;
 }
 
 }  // namespace spool::detail

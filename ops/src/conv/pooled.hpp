@@ -11,7 +11,7 @@ extern const Op pooled_input_grad_op;
 /// (pooled gradient, places, image) -> weight
 extern const Op pooled_weight_grad_op;
 
-/// Whether `op`, one of the two, applies and beats the dense kernel, given the winners in one plane.
-bool pooled_is_faster(const Op& op, const ConvAttrs& attrs, int64_t channels, int64_t winners);
+/// Whether `op`, one of the two, applies and beats the dense kernel.
+bool pooled_is_faster(const Op& op, const ConvAttrs& attrs, int64_t channels, const Operand& pooled);
 
 }  // namespace spool::detail

@@ -40,14 +40,6 @@ struct LiveTerms {
   int64_t count;
 };
 
-/// A block whose rows lie `pitch` apart in the packed input, and `columns` apart in the result.
-struct ConvRows {
-  static constexpr int64_t fewest = 4;
-  int64_t rows;
-  int64_t columns;
-  int64_t pitch;
-};
-
 struct BoxStrides {
   int64_t plane;
   int64_t row;
@@ -70,11 +62,8 @@ struct ConvKernels {
   /// There are at least `lanes` pixels, and a multiple of that if `planes` is what the sums start from.
   void (*apply_filters)(const ConvBlock& block, const LiveTerms& live, const T* packed, const T* weight,
                         const ConvStart<T>& start, T* planes);
-  /// The same for one filter, which shares no loads with others: a term whose run starts one row below that
-  /// of the term before reuses its registers. With fewer columns than lanes, writes up to a vector too far.
-  void (*slide_filter)(const ConvBlock& block, const ConvRows& rows, const T* packed, const T* weight, T bias,
-                       T* plane);
   /// weight[f][term] += the sum over pixels of planes[f][p] * packed[term][p]
+  /// The terms are in the order of their weights, which lie side by side.
   void (*add_to_filters)(const ConvBlock& block, const T* packed, const T* planes, T* weight);
   void (*add_into)(T* sum, const T* values, int64_t count);
   void (*fill)(T* to, T value, int64_t count);

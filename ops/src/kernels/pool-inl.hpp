@@ -43,6 +43,24 @@ inline bool halves(const PoolShape& shape) {
          tiles(shape.columns);
 }
 
+/// For such tiles: `visit(corner in the plane of the image, place in the result)` for each `count` windows of
+/// a row. Short rows go column by column, which makes the inner loop the long one.
+template <class Visit>
+HWY_INLINE void for_each_stretch(const PoolShape& shape, int64_t count, int64_t first, const Visit& visit) {
+  const int64_t windows = shape.columns.windows;
+  const int64_t down = shape.rows.taps * shape.columns.size;
+  const int64_t band = windows <= 4 * count ? shape.rows.windows : 1;
+  for (int64_t row = 0; row < shape.rows.windows; row += band) {
+    for (int64_t next = 0; next < windows; next += count) {
+      const int64_t column = std::min(next, windows - count);
+      int64_t at = first + row * windows + column;
+      const int64_t end = at + band * windows;
+      for (int64_t corner = row * down + 2 * column; at != end; at += windows, corner += down)
+        visit(corner, at);
+    }
+  }
+}
+
 /// Pools one window per lane. The lanes' windows lie `step` apart.
 template <class D>
 struct Maximum {
@@ -57,15 +75,16 @@ struct Maximum {
     best = hn::IfThenElse(wins, values, best);
     places = hn::IfThenElse(hn::RebindMask(Places(), wins), all(place), places);
   }
-  HWY_INLINE void store(int64_t corner, int step, int64_t /*divisor*/, hn::TFromD<D>* result, int32_t* to,
-                        int64_t at) const {
-    hn::StoreU(best, D(), result + at);
+  HWY_INLINE void store(int64_t corner, int step, int64_t /*divisor*/, int64_t count, hn::TFromD<D>* result,
+                        int32_t* to, int64_t at) const {
     if constexpr (lanes_of<D> == 1) {
+      result[at] = hn::GetLane(best);
       to[at] = static_cast<int32_t>(corner + hn::GetLane(places));
     } else {
       const auto lanes = hn::Iota(Places(), 0);
-      hn::StoreU(hn::Add(hn::Add(step == 1 ? lanes : hn::Add(lanes, lanes), all(corner)), places), Places(),
-                 to + at);
+      FirstLanes(D(), count).store(best, result + at);
+      FirstLanes(Places(), count)
+          .store(hn::Add(hn::Add(step == 1 ? lanes : hn::Add(lanes, lanes), all(corner)), places), to + at);
     }
   }
 
@@ -77,38 +96,38 @@ template <class D>
 struct Mean {
   HWY_INLINE Mean(hn::Vec<D> values, int64_t /*place*/) : sum(values) {}
   HWY_INLINE void add(hn::Vec<D> values, int64_t /*place*/) { sum = hn::Add(sum, values); }
-  HWY_INLINE void store(int64_t /*corner*/, int /*step*/, int64_t divisor, hn::TFromD<D>* result,
-                        int32_t* /*to*/, int64_t at) const {
-    hn::StoreU(hn::Div(sum, hn::Set(D(), static_cast<hn::TFromD<D>>(divisor))), D(), result + at);
+  HWY_INLINE void store(int64_t /*corner*/, int /*step*/, int64_t divisor, int64_t count,
+                        hn::TFromD<D>* result, int32_t* /*to*/, int64_t at) const {
+    FirstLanes(D(), count)
+        .store(hn::Div(sum, hn::Set(D(), static_cast<hn::TFromD<D>>(divisor))), result + at);
   }
 
   hn::Vec<D> sum;
 };
 
 template <template <class> class Pool, class D, class T>
-HWY_INLINE void pool_halves(D d, const PoolShape shape, int64_t planes, const T* image, T* result,
-                            int32_t* places) {
+HWY_NOINLINE HWY_FLATTEN void pool_halves(D d, const PoolShape shape, int64_t planes, const T* image,
+                                          T* result, int32_t* places) {
   const int64_t width = shape.columns.size;
-  const int64_t last = shape.columns.windows - lanes_of<D>;
-  int64_t at = 0;
-  for (int64_t plane = 0; plane < planes; ++plane, image += shape.rows.size * width) {
-    for (int64_t row = 0; row < shape.rows.windows; ++row, at += shape.columns.windows) {
-      for (int64_t next = 0; next < shape.columns.windows; next += lanes_of<D>) {
-        const int64_t column = std::min(next, last);
-        const int64_t corner = row * shape.rows.taps * width + 2 * column;
-        const auto top = hn::LoadU(d, image + corner);
-        const auto top_next = hn::LoadU(d, image + corner + lanes_of<D>);
-        Pool<D> pool(hn::ConcatEven(d, top_next, top), 0);
-        pool.add(hn::ConcatOdd(d, top_next, top), 1);
-        if (shape.rows.taps == 2) {
-          const auto bottom = hn::LoadU(d, image + corner + width);
-          const auto bottom_next = hn::LoadU(d, image + corner + width + lanes_of<D>);
-          pool.add(hn::ConcatEven(d, bottom_next, bottom), width);
-          pool.add(hn::ConcatOdd(d, bottom_next, bottom), width + 1);
-        }
-        pool.store(corner, 2, 2 * shape.rows.taps, result, places, at + column);
-      }
+  const int64_t windows = shape.columns.windows;
+  const int64_t count = std::min(windows, lanes_of<D>);
+  const FirstLanes left(d, 2 * count);
+  const FirstLanes right(d, 2 * count - lanes_of<D>);
+  const auto pool_at = [&](int64_t corner, int64_t at) HWY_ATTR {
+    const auto top = left.load(image + corner);
+    const auto top_next = right.load(image + corner + lanes_of<D>);
+    Pool<D> pool(hn::ConcatEven(d, top_next, top), 0);
+    pool.add(hn::ConcatOdd(d, top_next, top), 1);
+    if (shape.rows.taps == 2) {
+      const auto bottom = left.load(image + corner + width);
+      const auto bottom_next = right.load(image + corner + width + lanes_of<D>);
+      pool.add(hn::ConcatEven(d, bottom_next, bottom), width);
+      pool.add(hn::ConcatOdd(d, bottom_next, bottom), width + 1);
     }
+    pool.store(corner, 2, 2 * shape.rows.taps, count, result, places, at);
+  };
+  for (int64_t plane = 0; plane < planes; ++plane, image += shape.rows.size * width) {
+    for_each_stretch(shape, count, plane * shape.rows.windows * windows, pool_at);
   }
 }
 
@@ -132,7 +151,7 @@ HWY_NOINLINE void pool_columns(D d, const PoolShape shape, int64_t begin, int64_
             pool.add(load_every<Step>(d, window + y * width + x), y * width + x);
           }
         }
-        pool.store(corner, Step, down.divisor * across.divisor, result, places,
+        pool.store(corner, Step, down.divisor * across.divisor, lanes_of<D>, result, places,
                    (plane * shape.rows.windows + row) * shape.columns.windows + column);
       }
     }
@@ -173,7 +192,8 @@ void pool(const PoolShape& shape, int64_t planes, const T* image, T* result, int
   if constexpr (is_tuned<T>) {
     const auto in_vectors = [&](auto d)
                                 HWY_ATTR { pool_halves<Pool>(d, shape, planes, image, result, places); };
-    if (halves(shape) && with_fitting_vector(hn::ScalableTag<T>(), shape.columns.windows, in_vectors)) return;
+    if (halves(shape) && with_covering_vector(hn::ScalableTag<T>(), shape.columns.windows, in_vectors))
+      return;
   }
   const int64_t set = planes_per_set<T>(shape);
   for (int64_t plane = 0; plane < planes; plane += set) {
@@ -190,33 +210,36 @@ void avg_pool(const PoolShape& shape, int64_t planes, const T* image, T* result)
 
 /// Without `places`, each value goes to all of its tile in equal parts.
 template <class D, class T>
-HWY_INLINE void unpool_halves(D d, const PoolShape shape, int64_t planes, const T* result,
-                              const int32_t* places, T* image) {
+HWY_NOINLINE HWY_FLATTEN void unpool_halves(D d, const PoolShape shape, int64_t planes, const T* result,
+                                            const int32_t* places, T* image) {
   const hn::RebindToSigned<D> di;
   const int64_t width = shape.columns.size;
-  const int64_t last = shape.columns.windows - lanes_of<D>;
+  const int64_t count = std::min(shape.columns.windows, lanes_of<D> / 2);
   const bool has_margin = shape.rows.size % shape.rows.taps != 0 || width % 2 != 0;
   const auto fraction = hn::Set(d, T{0.5} / static_cast<T>(shape.rows.taps));
-  const auto corners = hn::Add(hn::Iota(di, 0), hn::Iota(di, 0));
-  int64_t at = 0;
+  const auto lanes = hn::Iota(di, 0);
+  const auto each_twice = [&](auto tag, const auto* from) HWY_ATTR {
+    const auto half = FirstLanes(hn::Half<decltype(tag)>(), count).load(from);
+    return hn::TableLookupLanes(hn::ZeroExtendVector(tag, half),
+                                hn::IndicesFromVec(tag, hn::ShiftRight<1>(lanes)));
+  };
+  const FirstLanes row(d, 2 * count);
+  const auto unpool_at = [&](int64_t corner, int64_t at) HWY_ATTR {
+    const auto values = each_twice(d, result + at);
+    auto top = hn::Mul(values, fraction);
+    auto bottom = top;
+    if (places != nullptr) {
+      const auto winners = hn::Sub(each_twice(di, places + at), Maximum<D>::all(corner));
+      top = hn::IfThenElseZero(hn::RebindMask(d, hn::Eq(winners, lanes)), values);
+      bottom = hn::IfThenElseZero(hn::RebindMask(d, hn::Eq(winners, hn::Add(lanes, Maximum<D>::all(width)))),
+                                  values);
+    }
+    row.store(top, image + corner);
+    if (shape.rows.taps == 2) row.store(bottom, image + corner + width);
+  };
   for (int64_t plane = 0; plane < planes; ++plane, image += shape.rows.size * width) {
     if (has_margin) std::fill_n(image, shape.rows.size * width, T{0});
-    for (int64_t row = 0; row < shape.rows.windows; ++row, at += shape.columns.windows) {
-      for (int64_t next = 0; next < shape.columns.windows; next += lanes_of<D>) {
-        const int64_t column = std::min(next, last);
-        const int64_t corner = row * shape.rows.taps * width + 2 * column;
-        const auto values = hn::LoadU(d, result + at + column);
-        const auto share = [&](int64_t place) HWY_ATTR {
-          if (places == nullptr) return hn::Mul(values, fraction);
-          const auto here = hn::Add(corners, hn::Set(di, static_cast<int32_t>(place)));
-          return hn::IfThenElseZero(hn::RebindMask(d, hn::Eq(hn::LoadU(di, places + at + column), here)),
-                                    values);
-        };
-        hn::StoreInterleaved2(share(corner), share(corner + 1), d, image + corner);
-        if (shape.rows.taps == 1) continue;
-        hn::StoreInterleaved2(share(corner + width), share(corner + width + 1), d, image + corner + width);
-      }
-    }
+    for_each_stretch(shape, count, plane * shape.rows.windows * shape.columns.windows, unpool_at);
   }
 }
 
@@ -225,7 +248,7 @@ bool try_unpool_halves(const PoolShape& shape, int64_t planes, const T* result, 
                        T* image) {
   if constexpr (is_tuned<T>) {
     const auto in_vectors = [&](auto d) HWY_ATTR { unpool_halves(d, shape, planes, result, places, image); };
-    return halves(shape) && with_fitting_vector(hn::ScalableTag<T>(), shape.columns.windows, in_vectors);
+    return halves(shape) && with_covering_vector(hn::ScalableTag<T>(), 2 * shape.columns.windows, in_vectors);
   } else {
     return false;
   }

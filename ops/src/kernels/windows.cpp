@@ -5,23 +5,23 @@
 #include <utility>
 
 #include "ops/src/kernels/conv.hpp"
+#include "ops/src/kernels/lane_conv.hpp"
 #include "ops/src/kernels/pool.hpp"
-#include "ops/src/kernels/pooled_conv.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/src/kernels/windows.cpp"
 #include <hwy/foreach_target.h>
 
 #include "ops/src/kernels/conv-inl.hpp"
+#include "ops/src/kernels/lane_conv-inl.hpp"
 #include "ops/src/kernels/pool-inl.hpp"
-#include "ops/src/kernels/pooled_conv-inl.hpp"
 
 namespace spool::kernels::HWY_NAMESPACE {
 
 const ConvKernels<float>* conv_f32() { return &conv::table<float>; }
 const ConvKernels<double>* conv_f64() { return &conv::table<double>; }
 const PoolKernels<float>* pool_f32() { return &pooling::table<float>; }
-const PooledKernels* pooled_f32() { return &pooled_conv::table; }
+const LaneKernels* lane_f32() { return &lane_conv::table; }
 
 }  // namespace spool::kernels::HWY_NAMESPACE
 
@@ -31,7 +31,7 @@ namespace spool::kernels {
 HWY_EXPORT(conv_f32);
 HWY_EXPORT(conv_f64);
 HWY_EXPORT(pool_f32);
-HWY_EXPORT(pooled_f32);
+HWY_EXPORT(lane_f32);
 
 template <>
 const ConvKernels<float>& conv_kernels() {
@@ -50,7 +50,7 @@ template <>
 const PoolKernels<double>& pool_kernels() {
   return HWY_NAMESPACE::pooling::table<double>;
 }
-const PooledKernels& pooled_kernels() { return *HWY_DYNAMIC_DISPATCH(pooled_f32)(); }
+const LaneKernels& lane_kernels() { return *HWY_DYNAMIC_DISPATCH(lane_f32)(); }
 
 }  // namespace spool::kernels
 #endif

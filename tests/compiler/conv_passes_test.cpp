@@ -1,0 +1,251 @@
+// The passes for convolutions and pooling, each alone and all together, against eager code. The values are
+// whole numbers, so every order of summing gives the same result.
+#include "compiler/src/cpu/conv_passes.hpp"
+
+#include <spool/spool.hpp>
+
+#include <cmath>
+
+#include "compiler/src/cpu/program.hpp"
+#include "tests/support/dice.hpp"
+#include "tests/support/plans.hpp"
+
+namespace spool::test {
+namespace {
+
+using detail::fuse_into_convolutions;
+using detail::move_activations_behind_pools;
+using detail::skip_unpooling;
+using ImageFunction = std::function<std::vector<Tensor>(const Tensor&)>;
+using Activation = Tensor (*)(const Tensor&);
+
+constexpr Activation plain_relu = [](const Tensor& x) { return relu(x); };
+constexpr Activation plain_relu6 = [](const Tensor& x) { return relu6(x); };
+constexpr Activation rising_leak = [](const Tensor& x) { return leaky_relu(x, 0.25); };
+constexpr Activation falling_leak = [](const Tensor& x) { return leaky_relu(x, -0.25); };
+
+/// The ops that one pass leaves, once it has checked that they compute what `function` does.
+std::string ops_left_by(void (*pass)(detail::Graph&), const ImageFunction& function, const Tensor& x) {
+  const auto step = compile(function);
+  step.prepare(x);
+  detail::Graph graph = recorded_graph(step);
+  pass(graph);
+  detail::Program program(graph, false);
+  program.bind(0, x.data<float>(), graph.inputs[0].type);
+  CHECK(!program.run().fault);
+  const std::vector<Tensor> expected = function(x);
+  for (size_t i = 0; i < expected.size(); ++i) {
+    const Tensor actual = zeros(expected[i].shape());
+    program.copy_output(i, actual.data<float>());
+    CHECK(is_close(actual, expected[i], 0));
+  }
+  return op_names(graph);
+}
+
+/// The names of the kernels after all passes, checked in the same way.
+std::string checked_kernels(const ImageFunction& function, const Tensor& x) {
+  const auto step = compile(function);
+  const std::vector<Tensor> expected = function(x);
+  for (int replay = 0; replay < 2; ++replay) {
+    const std::vector<Tensor> actual = step(x);
+    for (size_t i = 0; i < expected.size(); ++i) CHECK(is_close(actual[i], expected[i], 0));
+  }
+  std::string names;
+  for (const KernelReport& kernel : step.report().kernels) names += (names.empty() ? "" : " ") + kernel.name;
+  return names;
+}
+
+/// A convolution, an activation if there is one, and a max pool.
+struct ConvStage {
+  ConvStage(Dice& dice, const Shape& image, int64_t filters, int64_t window,
+            const Conv2dOptions& settings = {.padding = 1})
+      : x(dice.values(image).requires_grad_()),
+        weight(dice.values({filters, image[1] / settings.groups, window, window}, 2).requires_grad_()),
+        bias(dice.values({filters}).requires_grad_()),
+        options(settings) {}
+
+  Tensor forward(const Tensor& image) const {
+    const Tensor y = conv2d(image, weight, bias, options);
+    return max_pool2d(activation != nullptr ? activation(y) : y, pool_size, pool);
+  }
+  /// The result, then the gradients of the weight, the bias and, if it needs one, the image.
+  ImageFunction with_gradients(Dice& dice) const {
+    return [this, seed = dice.values(forward(x).shape())](const Tensor& image) {
+      const Tensor y = forward(image);
+      std::vector<Tensor> wanted{weight, bias};
+      if (image.requires_grad()) wanted.push_back(image);
+      std::vector<Tensor> results = grad(y, wanted, {.seed = seed});
+      results.insert(results.begin(), y);
+      return results;
+    };
+  }
+
+  Tensor x, weight, bias;
+  Conv2dOptions options;
+  Activation activation = nullptr;
+  Size2d pool_size = 2;
+  MaxPool2dOptions pool;
+};
+
+/// Every window of 2 x 2 that can be made of values below, at, between and above relu6's bounds, and NaN.
+Tensor telling_windows() {
+  const std::vector<float> kinds{-2, -1, 0, 3, 6, 7, NAN};
+  std::vector<float> values;
+  for (size_t window = 0; window < 2401; ++window) {
+    for (size_t rest = window, i = 0; i < 4; ++i, rest /= 7) values.push_back(kinds[rest % 7]);
+  }
+  return reshape(permute(floats(values, {7, 49, 7, 2, 2}), {0, 1, 3, 2, 4}), {7, 1, 98, 14})
+      .clone()
+      .requires_grad_();
+}
+
+TEST_CASE("pass: an activation moves behind its max pool, through ties, bounds and NaN") {
+  const Tensor x = telling_windows();
+  const auto ops_for = [&](Activation activation, int64_t stride) {
+    const Tensor seed = Dice().values(max_pool2d(x, 2, {.stride = stride}).shape());
+    const auto function = [&](const Tensor& image) {
+      const Tensor y = max_pool2d(activation(image), 2, {.stride = stride});
+      return std::vector{y, grad(y, {image}, {.seed = seed})[0]};
+    };
+    return ops_left_by(move_activations_behind_pools, function, x);
+  };
+  for (const int64_t stride : {2, 1}) {
+    CHECK(ops_for(plain_relu, stride) == "max_pool2d relu relu_backward max_unpool2d");
+    CHECK(ops_for(plain_relu6, stride) == "max_pool2d hardtanh hardtanh_backward max_unpool2d");
+    CHECK(ops_for(rising_leak, stride) == "max_pool2d leaky_relu leaky_relu_backward max_unpool2d");
+    CHECK(ops_for(falling_leak, stride) == "leaky_relu max_pool2d max_unpool2d leaky_relu_backward");
+  }
+}
+
+TEST_CASE("pass: an activation stays before a pool if others read it, or its input changes") {
+  const Tensor x = Dice().values({2, 3, 4, 6});
+  const auto returns_it = [](const Tensor& image) {
+    const Tensor hidden = relu(image);
+    return std::vector{max_pool2d(hidden, 2), hidden};
+  };
+  CHECK(ops_left_by(move_activations_behind_pools, returns_it, x) == "relu max_pool2d");
+  const auto reads_it = [](const Tensor& image) {
+    const Tensor hidden = relu(image);
+    return std::vector{max_pool2d(hidden, 2), sum(hidden)};
+  };
+  CHECK(ops_left_by(move_activations_behind_pools, reads_it, x) == "relu max_pool2d sum");
+  const auto overwrites = [](const Tensor& image) {
+    const Tensor input = abs(image);
+    const Tensor hidden = relu(input);
+    input.copy_(image);
+    return std::vector{max_pool2d(hidden, 2), input};
+  };
+  CHECK(ops_left_by(move_activations_behind_pools, overwrites, x) == "abs relu copy max_pool2d");
+}
+
+TEST_CASE("pass: a convolution's gradients come straight from the pooled gradient") {
+  Dice dice;
+  const ConvStage deep(dice, {5, 16, 10, 12}, 9, 3);
+  CHECK(ops_left_by(skip_unpooling, deep.with_gradients(dice), deep.x) ==
+        "conv2d max_pool2d conv2d_pooled_input_grad conv2d_pooled_weight_grad sum sum");
+  const ConvStage shallow(dice, {5, 1, 10, 12}, 9, 2);
+  CHECK(ops_left_by(skip_unpooling, shallow.with_gradients(dice), shallow.x.detach()) ==
+        "conv2d max_pool2d max_unpool2d+conv2d_weight_grad sum sum");
+  CHECK(ops_left_by(skip_unpooling, shallow.with_gradients(dice), shallow.x) ==
+        "conv2d max_pool2d max_unpool2d conv_transpose2d conv2d_weight_grad sum sum");
+}
+
+TEST_CASE("pass: a convolution takes in a max pool and an activation that nothing else reads") {
+  Dice dice;
+  const Tensor x = dice.values({5, 3, 6, 7});
+  const Tensor weight = dice.values({4, 3, 3, 3});
+  const auto ops_for = [&](const ImageFunction& after) {
+    return ops_left_by(
+        fuse_into_convolutions, [&](const Tensor& image) { return after(conv2d(image, weight)); }, x);
+  };
+  CHECK(ops_for([](const Tensor& y) { return std::vector{tanh(flatten(y, 1))}; }) == "conv2d+activation");
+  CHECK(ops_for([](const Tensor& y) { return std::vector{leaky_relu(y, 0.5)}; }) == "conv2d+activation");
+  CHECK(ops_for([](const Tensor& y) { return std::vector{relu6(max_pool2d(y, 2))}; }) == "conv2d+max_pool2d");
+  CHECK(ops_for([](const Tensor& y) { return std::vector{max_pool2d(tanh(y), 2)}; }) ==
+        "conv2d+activation max_pool2d");
+  CHECK(ops_for([](const Tensor& y) { return std::vector{relu(y), y}; }) == "conv2d relu");
+  CHECK(ops_for([](const Tensor& y) { return std::vector{relu(slice(y, 0, 1, 3))}; }) == "conv2d relu");
+  CHECK(ops_for([](const Tensor& y) { return std::vector{relu(transpose(y, 2, 3))}; }) == "conv2d relu");
+  CHECK(ops_for([](const Tensor& y) {
+          return std::vector{max_pool2d(reshape(y, {5, 4, 5, 4}), 2)};
+        }) == "conv2d max_pool2d");
+
+  const Tensor depthwise = dice.values({3, 1, 3, 3});
+  const auto per_channel = [&](const Tensor& image) {
+    return std::vector{relu6(conv2d(image, depthwise, {}, {.groups = 3}))};
+  };
+  CHECK(ops_left_by(fuse_into_convolutions, per_channel, x) == "conv2d+activation");
+}
+
+TEST_CASE("a fused convolution, activation and pool keep ties, bounds and NaN") {
+  // The bias carries the NaN, since that of a pixel would reach the weight even from a window without
+  // gradient.
+  Dice dice;
+  ConvStage stage(dice, {7, 1, 98, 14}, 2, 1, {});
+  stage.weight = ones({2, 1, 1, 1}).requires_grad_();
+  stage.bias = floats({0, NAN}).requires_grad_();
+  const Tensor windows = telling_windows();
+  const Tensor finite = where(eq(windows, windows), windows, ones({})).detach();
+  for (const Activation activation : {plain_relu, plain_relu6, rising_leak}) {
+    stage.activation = activation;
+    const ImageFunction all = stage.with_gradients(dice);
+    CHECK(checked_kernels(all, finite).starts_with("conv2d+max_pool2d"));
+    const auto without_weight = [&](const Tensor& image) {
+      std::vector<Tensor> results = all(image);
+      results.erase(results.begin() + 1);
+      return results;
+    };
+    CHECK(checked_kernels(without_weight, windows).starts_with("conv2d+max_pool2d"));
+  }
+}
+
+TEST_CASE("compiled convolutions and pools agree with eager ones at random settings") {
+  Dice dice;
+  std::string kernels;
+  for (int round = 0; round < 60; ++round) {
+    INFO("round ", round);
+    const ForcedWorkers workers(static_cast<int>(dice.roll(1, 3)));
+    const int64_t groups = round % 6 == 0 ? 2 : 1;
+    const Shape image{dice.roll(3, 9), groups * dice.roll(1, round % 2 == 0 ? 3 : 36), dice.roll(9, 14),
+                      dice.roll(9, 20)};
+    ConvStage stage(dice, image, groups * dice.roll(1, 12), dice.roll(1, 3),
+                    {dice.pair(1, 2), dice.pair(0, 2), dice.pair(1, 2), groups});
+    stage.activation =
+        std::array<Activation, 5>{plain_relu, plain_relu6, rising_leak, falling_leak}.at(round % 5);
+    if (round % 3 == 1) {
+      stage.pool_size = dice.pair(2, 3);
+      stage.pool = {.stride = dice.pair(2, 3), .padding = dice.pair(0, 1), .ceil_mode = dice.roll(0, 1) == 0};
+    }
+    kernels += checked_kernels(stage.with_gradients(dice), round % 4 == 0 ? stage.x.detach() : stage.x);
+  }
+  for (const char* name : {"conv2d+max_pool2d", "pooled_input_grad", "pooled_weight_grad", "max_unpool2d+"}) {
+    CHECK(kernels.find(name) != std::string::npos);
+  }
+}
+
+TEST_CASE("fused convolutions are right on images of several blocks") {
+  Dice dice;
+  ConvStage banded(dice, {4, 2, 47, 45}, 5, 3);
+  CHECK(checked_kernels(banded.with_gradients(dice), banded.x.detach()).find("max_unpool2d+") !=
+        std::string::npos);
+  ConvStage deep(dice, {2, 16, 40, 38}, 8, 3);
+  CHECK(checked_kernels(deep.with_gradients(dice), deep.x).find("pooled_input_grad") != std::string::npos);
+}
+
+TEST_CASE("fused convolutions have the same bits at any number of workers") {
+  Dice dice;
+  for (const int64_t channels : {1, 16}) {
+    ConvStage stage(dice, {21, channels, 12, 14}, 8, 3);
+    const Tensor x = sin(stage.x).detach().requires_grad_(channels > 1);
+    const ImageFunction function = stage.with_gradients(dice);
+    const std::vector<Tensor> alone = compile(function)(x);
+    for (const int count : {2, 7}) {
+      const ForcedWorkers workers(count);
+      const std::vector<Tensor> shared = compile(function)(x);
+      for (size_t i = 0; i < alone.size(); ++i) CHECK(same_bits(shared[i], alone[i]));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace spool::test
