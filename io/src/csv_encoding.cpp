@@ -111,7 +111,8 @@ std::optional<size_t> source_by_position(const CsvTable& table, const io::CsvEnc
 }  // namespace
 
 CsvPlan learn_encoding(CsvTable& table) {
-  CsvPlan plan{.encoding = {.file_columns = static_cast<int64_t>(table.width())}};
+  CsvPlan plan{
+      .encoding = {.file_columns = static_cast<int64_t>(table.width()), .missing = table.missing_words}};
   if (!table.options.target.empty()) plan.target_source = table.require(table.options.target);
   plan.rows = rows_with_target(table, plan.target_source);
   std::vector<Role> roles = given_roles(table, plan.target_source);

@@ -83,8 +83,11 @@ std::string list_of(const std::vector<std::string>& names, size_t most) {
 }
 
 CsvTable::CsvTable(const std::string& file, const io::CsvOptions& given) : path(file), options(given) {
-  for (const std::string& word : options.missing)
-    missing_initials_.set(static_cast<uint8_t>(word.c_str()[0]));
+  if (options.encoding) missing_words = options.encoding->missing;
+  if (!options.encoding || options.missing != io::CsvOptions().missing) {
+    missing_words.insert(missing_words.end(), options.missing.begin(), options.missing.end());
+  }
+  for (const std::string& word : missing_words) missing_initials_.set(static_cast<uint8_t>(word.c_str()[0]));
   const int64_t skip_lines = options.skip_lines.value_or(0);
   const std::string text = read_text(path, options.charset);
   delimiter = options.delimiter ? *options.delimiter : detect_delimiter(text, skip_lines);
@@ -99,29 +102,36 @@ CsvTable::CsvTable(const std::string& file, const io::CsvOptions& given) : path(
 }
 
 bool CsvTable::is_missing_word(std::string_view cell) const {
-  return std::find(options.missing.begin(), options.missing.end(), cell) != options.missing.end();
+  return std::find(missing_words.begin(), missing_words.end(), cell) != missing_words.end();
 }
 
 std::span<const CsvRow> CsvTable::sample() const {
   return rows().first(std::min(rows().size(), sample_rows));
 }
 
-/// A title is a leading row that starts with text, and fills at most half of the table's columns.
+/// A title is a leading row that starts with text, and fills at most half of the table's columns; or, with a
+/// delimiter in its words, is narrower than the table and has no numbers right below it.
 void CsvTable::skip_titles() {
   const size_t width = usual_width(sample()).first;
   size_t fullest = 0;
   for (const CsvRow& row : sample()) fullest = std::max(fullest, row.cells == width ? row.filled : 0);
-  const auto is_title = [&](const CsvRow& row) {
+  const auto has_numbers = [&](const CsvRow& row) {
+    const std::vector<std::string_view> cells = split_.cells(row, row.used);
+    return std::any_of(cells.begin(), cells.end(), [](auto cell) { return read_number(cell).is_number(); });
+  };
+  const auto is_title = [&](const CsvRow& row, const CsvRow& next) {
     const std::vector<std::string_view> cells = split_.cells(row, row.used);
     if (cells[0].starts_with('#') && row.cells != width) return true;
     // The header that pandas writes starts with an empty cell.
     const size_t filled = row.filled + (cells[0].empty() && row.used == width ? 1 : 0);
     const std::string_view first =
         *std::find_if(cells.begin(), cells.end(), [](auto cell) { return !cell.empty(); });
-    return 2 * filled <= fullest && !read_number(first).is_number() && !is_missing(first);
+    const bool is_narrow =
+        2 * filled <= fullest || (row.cells < width && filled < fullest && !has_numbers(next));
+    return is_narrow && !read_number(first).is_number() && !is_missing(first);
   };
   const std::span<const CsvRow> all = rows();
-  while (first_row_ + 1 < all.size() && is_title(all[first_row_])) ++first_row_;
+  while (first_row_ + 1 < all.size() && is_title(all[first_row_], all[first_row_ + 1])) ++first_row_;
   if (first_row_ == 0) return;
   const std::string title = excerpt(cursor(all[0]).next());
   notes.push_back(

@@ -35,6 +35,7 @@ class CsvTable {
   bool has_header = false;
   bool first_is_unnamed = false;  ///< As the row names are that pandas and R write.
   std::vector<std::string> names;
+  std::vector<std::string> missing_words;
   std::vector<std::string> notes;
 
  private:

@@ -31,6 +31,9 @@ class HeaderReader final : public Json::json_sax_t {
   }
 
   bool key(std::string& key) override {
+    if (header_.entries.size() + header_.metadata.size() > most_names) {
+      fail(path_, "its header has more than the limit of {} tensors and metadata keys", most_names);
+    }
     if (depth_ == 1) name_ = key;
     if (depth_ != 2) return true;
     key_ = key;
@@ -73,6 +76,7 @@ class HeaderReader final : public Json::json_sax_t {
  private:
   enum Field : unsigned { other = 0, dtype = 1, shape = 2, offsets = 4, all_fields = 7 };
   static constexpr size_t longest_list = 64;
+  static constexpr size_t most_names = 1'000'000;
   static constexpr int deepest = 64;
 
   bool in_metadata() const { return name_ == "__metadata__"; }
@@ -112,29 +116,24 @@ class HeaderReader final : public Json::json_sax_t {
   int depth_ = 0;
 };
 
-std::string json_text(std::string_view who, const std::string& text) {
+std::string dumped(std::string_view who, const Json& json) {
   try {
-    return Json(text).dump();
-  } catch (const Json::exception&) {
-    fail(who, "{} is not UTF-8 text", excerpt(text));
+    return json.dump();
+  } catch (const Json::exception& error) {
+    fail(who, "a name or a text is not UTF-8: {}", reason_of(error));
   }
-}
-
-/// The JSON of each item, with commas between.
-template <class Range, class Write>
-std::string joined(const Range& items, const Write& write) {
-  std::string json;
-  for (const auto& item : items) json += (json.empty() ? "" : ",") + write(item);
-  return json;
 }
 
 constexpr int encoding_version = 1;
 
-std::string column_to_json(const io::CsvColumn& column) {
-  const auto text = [](const std::string& value) { return json_text("CsvEncoding::to_json", value); };
-  const std::string rule = column.is_text() ? R"("categories":[)" + joined(column.categories, text) + "]"
-                                            : R"("mean":)" + Json(column.mean).dump();
-  return fmt::format(R"({{"name":{},"position":{},{}}})", text(column.name), column.position, rule);
+Json column_to_json(const io::CsvColumn& column) {
+  Json json{{"name", column.name}, {"position", column.position}};
+  if (column.is_text()) {
+    json["categories"] = column.categories;
+  } else {
+    json["mean"] = column.mean;
+  }
+  return json;
 }
 
 int64_t integer_at(const Json& json, const char* key) {
@@ -162,16 +161,12 @@ SafetensorsHeader parse_safetensors_header(const std::string& path, std::string_
 }
 
 std::string to_json(const std::string& path, const SafetensorsHeader& header) {
-  const auto number = [](uint64_t value) { return std::to_string(value); };
-  std::string json = joined(header.entries, [&](const HeaderEntry& entry) {
-    return fmt::format(R"({}:{{"dtype":"{}","shape":[{}],"data_offsets":[{}]}})", json_text(path, entry.name),
-                       entry.dtype, joined(entry.shape, number), joined(entry.offsets, number));
-  });
-  if (header.metadata.empty()) return "{" + json + "}";
-  const std::string metadata = joined(header.metadata, [&](const auto& pair) {
-    return json_text(path, pair.first) + ":" + json_text(path, pair.second);
-  });
-  return fmt::format(R"({{"__metadata__":{{{}}}{}{}}})", metadata, json.empty() ? "" : ",", json);
+  Json json = Json::object();
+  if (!header.metadata.empty()) json["__metadata__"] = header.metadata;
+  for (const HeaderEntry& entry : header.entries) {
+    json[entry.name] = {{"dtype", entry.dtype}, {"shape", entry.shape}, {"data_offsets", entry.offsets}};
+  }
+  return dumped(path, json);
 }
 
 }  // namespace spool::detail
@@ -179,10 +174,13 @@ std::string to_json(const std::string& path, const SafetensorsHeader& header) {
 namespace spool::io {
 
 std::string CsvEncoding::to_json() const {
-  return fmt::format(R"({{"version":{},"file_columns":{},"target":{},"columns":[{}]}})",
-                     detail::encoding_version, file_columns,
-                     target ? detail::column_to_json(*target) : "null",
-                     detail::joined(columns, detail::column_to_json));
+  detail::Json json{{"version", detail::encoding_version},
+                    {"file_columns", file_columns},
+                    {"missing", missing},
+                    {"target", target ? detail::column_to_json(*target) : nullptr},
+                    {"columns", detail::Json::array()}};
+  for (const CsvColumn& column : columns) json["columns"].push_back(detail::column_to_json(column));
+  return detail::dumped("CsvEncoding::to_json", json);
 }
 
 CsvEncoding CsvEncoding::from_json(const std::string& json) {
@@ -194,6 +192,7 @@ CsvEncoding CsvEncoding::from_json(const std::string& json) {
                    detail::encoding_version);
     }
     CsvEncoding encoding{.file_columns = detail::integer_at(root, "file_columns")};
+    root.at("missing").get_to(encoding.missing);
     if (!root.at("target").is_null()) encoding.target = detail::column_from_json(root.at("target"));
     for (const auto& column : root.at("columns"))
       encoding.columns.push_back(detail::column_from_json(column));

@@ -18,23 +18,27 @@ namespace {
        std::count(before.begin(), before.end(), '\n') + 1, before.size() - before.rfind('\n'), charset);
 }
 
-std::string to_utf8(const std::string& path, const std::string& charset, std::string& bytes) {
+struct Conversion {
+  std::string text;  ///< Up to the first byte that is wrong, if one is.
+  bool is_whole = true;
+};
+
+Conversion to_utf8(std::string_view who, const std::string& charset, std::string_view bytes) {
   iconv_t opened = iconv_open("UTF-8", charset.c_str());
   if (reinterpret_cast<intptr_t>(opened) == -1)
-    fail(path, "the character set {} is unknown", excerpt(charset));
+    fail(who, "the character set {} is unknown", excerpt(charset));
   const std::unique_ptr<void, int (*)(iconv_t)> converter(opened, iconv_close);
-  std::string text;
-  text.reserve(bytes.size());
-  char* in = bytes.data();
-  for (size_t left = bytes.size(); left > 0;) {
+  Conversion result;
+  result.text.reserve(bytes.size());
+  char* in = const_cast<char*>(bytes.data());  // iconv only reads it.
+  for (size_t left = bytes.size(); left > 0 && result.is_whole;) {
     char block[1 << 14];
     char* out = block;
     size_t room = sizeof block;
-    const bool bad = iconv(converter.get(), &in, &left, &out, &room) == SIZE_MAX && errno != E2BIG;
-    text.append(block, out);
-    if (bad) refuse_bytes(path, charset, text);
+    result.is_whole = iconv(converter.get(), &in, &left, &out, &room) != SIZE_MAX || errno == E2BIG;
+    result.text.append(block, out);
   }
-  return text;
+  return result;
 }
 
 bool is_ascii(std::string_view text) {
@@ -65,7 +69,11 @@ std::string read_text(const std::string& path, const std::string& charset) {
   std::string text = InputStream(path).read();
   if (text.starts_with("PK\3\4"))
     fail(path, "is a zip file or a workbook, not text; unzip it, or save it as CSV");
-  if (charset != "UTF-8" || !is_ascii(text)) text = to_utf8(path, charset, text);
+  if (charset != "UTF-8" || !is_ascii(text)) {
+    Conversion converted = to_utf8(path, charset, text);
+    if (!converted.is_whole) refuse_bytes(path, charset, converted.text);
+    text = std::move(converted.text);
+  }
   if (const size_t nul = text.find('\0'); nul != std::string::npos) {
     refuse_bytes(path, charset, std::string_view(text).substr(0, nul));
   }
@@ -73,6 +81,8 @@ std::string read_text(const std::string& path, const std::string& charset) {
   unify_line_ends(text);
   return text;
 }
+
+bool is_utf8(std::string_view text) { return is_ascii(text) || to_utf8("is_utf8", "UTF-8", text).is_whole; }
 
 std::string_view trimmed(std::string_view text) {
   constexpr std::string_view spaces[] = {" ", "\t", "\n", "\xC2\xA0"};

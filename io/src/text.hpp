@@ -9,6 +9,8 @@ namespace spool::detail {
 /// end.
 std::string read_text(const std::string& path, const std::string& charset);
 
+bool is_utf8(std::string_view text);
+
 /// Without spaces at either end, no-break ones included.
 std::string_view trimmed(std::string_view text);
 

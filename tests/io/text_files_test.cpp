@@ -111,6 +111,7 @@ TEST_CASE("what is ambiguous in a CSV file is refused with line and column") {
   CHECK(csv_refused("a,b\n1,2\n3,4O\n5,6\n", {"sample: line 3, column 2 (\"b\")", "\"4O\" is not a number"}));
   CHECK(csv_refused("a,b\n1,2\n3\n5,6\n", {"line 3, column 2", "1 cell"}));
   CHECK(csv_refused("a,b\n1,2\n3,4,5\n5,6\n", {"line 3, column 3", "3 cells"}));
+  CHECK(csv_refused("a,b\n1,2,3\n4,5,6\n", {"line 2, column 3", "name every column"}));
   CHECK(csv_refused("1\n3,4\n5,6\n", {"line 2"}));
   CHECK(csv_refused("a;b\n1.234;2\n", {"line 2, column 1", "decimal option"}));
   CHECK(csv_refused("a,b\n\"1,234\",2\n", {"line 2, column 1", "decimal option"}));
@@ -157,9 +158,18 @@ TEST_CASE("a saved encoding gives a new file the same columns") {
   CHECK(csv_refused("size,home\nbig,north\n", {"line 2, column 1", "not a number"}, options));
 }
 
+TEST_CASE("an encoding remembers what stands for a missing value") {
+  const std::string json = csv("x,land\n4,NA\n-9,US\n", {.missing = {"-9"}}).encoding.to_json();
+  const io::CsvEncoding encoding = io::CsvEncoding::from_json(json);
+  CHECK(has_values(csv("x,land\n-9,NA\n", {.encoding = encoding}).features, {4, 1, 0}));
+  CHECK(has_values(csv("x,land\n-9,US\nnone,US\n", {.encoding = encoding, .missing = {"none"}}).features,
+                   {4, 0, 1, 4, 0, 1}));
+}
+
 TEST_CASE("version 1 of the encoding stays readable") {
   const io::CsvEncoding encoding = io::CsvEncoding::from_json(
-      R"({"version":1,"file_columns":3,"target":{"name":"y","position":2,"mean":0.5},"columns":[)"
+      R"({"version":1,"file_columns":3,"missing":["NA"],)"
+      R"("target":{"name":"y","position":2,"mean":0.5},"columns":[)"
       R"({"name":"x","position":0,"mean":7.0},{"name":"\"t\"","position":1,"categories":["a","b"]}]})");
   CHECK(has_values(csv("NA,b,1\n", {.encoding = encoding}).features, {7, 0, 1}));
   CHECK(io::CsvEncoding::from_json(encoding.to_json()) == encoding);

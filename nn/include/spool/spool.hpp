@@ -12,9 +12,12 @@
 #include <spool/nn/batches.hpp>
 #include <spool/nn/containers.hpp>
 #include <spool/nn/conv.hpp>
+#include <spool/nn/data.hpp>
 #include <spool/nn/embedding.hpp>
+#include <spool/nn/fit.hpp>
 #include <spool/nn/init.hpp>
 #include <spool/nn/layers.hpp>
+#include <spool/nn/metrics.hpp>
 #include <spool/nn/module.hpp>
 #include <spool/nn/norm.hpp>
 #include <spool/nn/pool.hpp>

@@ -20,9 +20,10 @@ struct CsvColumn {
 
 /// All that it takes to give another file the same features. Save it with the model.
 struct CsvEncoding {
-  std::vector<CsvColumn> columns;   ///< A text column gives one feature per category.
-  std::optional<CsvColumn> target;  ///< Its categories are the classes.
-  int64_t file_columns = 0;         ///< With those that were left out.
+  std::vector<CsvColumn> columns;    ///< A text column gives one feature per category.
+  std::optional<CsvColumn> target;   ///< Its categories are the classes.
+  int64_t file_columns = 0;          ///< With those that were left out.
+  std::vector<std::string> missing;  ///< What stood for a missing value.
 
   /// One per feature: "year", or "island=Dream".
   std::vector<std::string> feature_names() const;
@@ -42,7 +43,7 @@ struct CsvOptions {
   std::optional<char> decimal;  ///< '.' or ','.
   std::optional<bool> header;
   std::optional<int64_t> skip_lines;  ///< The lines above the table.
-  /// What stands for a missing value, besides an empty cell.
+  /// What stands for a missing value, besides an empty cell. An encoding's words replace these defaults.
   std::vector<std::string> missing = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "?"};
   std::string charset = "UTF-8";  ///< Any name that iconv knows, such as "windows-1252" or "UTF-16".
   bool quiet = false;             ///< Do not print the notes to standard error.
@@ -61,5 +62,8 @@ struct CsvData {
 
 /// CSV or TSV, gzipped or not.
 CsvData load_csv(const std::string& path, const CsvOptions& options = {});
+
+/// Cells are quoted as needed. One that a spreadsheet would run as a formula gets an apostrophe in front.
+void save_csv(const std::string& path, const std::vector<std::vector<std::string>>& rows);
 
 }  // namespace spool::io

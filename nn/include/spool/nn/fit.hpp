@@ -1,0 +1,118 @@
+// The usual training loop in one call. See docs/fit.md.
+#pragma once
+#include <spool/compiler/compile.hpp>
+#include <spool/optim/schedules.hpp>
+
+#include <cstdio>
+
+namespace spool {
+
+namespace detail {
+class Fitter;
+}
+
+/// Dense or CSR inputs and their targets, with one row for each example.
+struct Dataset {
+  Tensor x;
+  Tensor y;
+};
+
+/// The mean over a batch, as a scalar, by ops alone.
+using ScoreFunction = std::function<Tensor(const Tensor& output, const Tensor& target)>;
+
+struct Metric {
+  std::string name;
+  ScoreFunction function;
+};
+
+/// One number for each epoch.
+struct Series {
+  std::string name;
+  std::vector<double> values;
+  bool operator==(const Series&) const = default;
+};
+
+struct History {
+  int64_t epochs() const;
+  /// Refuses a name that is not there.
+  const std::vector<double>& operator[](const std::string& name) const;
+
+  /// "loss" and the metrics; the same with "val_" in front, if there is validation data; then "lr".
+  std::vector<Series> series;
+  int64_t best_epoch = 0;    ///< From 1, by early stopping's measure; 0 without that.
+  bool interrupted = false;  ///< By a signal or by FitRun::stop(), before the work was done.
+};
+
+/// A fit() in progress, as callbacks see it.
+class FitRun {
+ public:
+  const nn::Module& model() const;
+  optim::Optimizer& optimizer() const;
+  /// Null if there is none.
+  optim::Schedule* schedule() const;
+  const History& history() const;
+  /// How many epochs are done, and how many batches of the next.
+  int64_t epoch() const;
+  int64_t batch() const;
+  /// False in all but one of the processes that train a model together; only that one should print or save.
+  bool is_leader() const;
+  /// Ends fit() before the next batch, in a state from which it can resume.
+  void stop();
+
+  /// What fit() itself must remember to resume: its seed, running means, history and best weights.
+  StateDict state_dict() const;
+  /// Only in on_start. Refuses the state of a run with another row count, other metrics or early stopping.
+  void resume(int64_t epoch, int64_t batch, const StateDict& state);
+
+ private:
+  friend class detail::Fitter;
+  explicit FitRun(detail::Fitter& fitter) : fitter_(&fitter) {}
+  detail::Fitter* fitter_;
+};
+
+/// Any of the four may be left out.
+struct Callback {
+  using Hook = std::function<void(FitRun&)>;
+  Hook on_start = {};
+  Hook on_batch_end = {};
+  Hook on_epoch_end = {};  ///< After validation.
+  Hook on_end = {};        ///< Before the best weights are put back. Not called if fit() throws.
+};
+
+struct EarlyStopping {
+  int64_t patience = 0;  ///< Stop after this many epochs without a better value; 0 is never.
+  std::string monitor = "val_loss";
+  bool maximize = false;
+  double min_delta = 0;      ///< A smaller gain does not count.
+  bool restore_best = true;  ///< End with the weights of the best epoch.
+};
+
+struct FitOptions {
+  int64_t epochs = 10;  ///< In all, with those that a resumed run has behind it.
+  int64_t batch_size = 32;
+  bool shuffle = true;
+  bool drop_last = false;
+  ScoreFunction loss = {};           ///< By default cross_entropy for integer targets, and else mse_loss.
+  std::vector<Metric> metrics = {};  ///< By default accuracy, if the default loss is cross_entropy.
+  double validation_split = 0;       ///< Hold this share out; stratified for integer targets.
+  Dataset validation = {};           ///< Or validate on this.
+  EarlyStopping early_stopping = {};
+  optim::Schedule* schedule = nullptr;  ///< Stepped after each epoch.
+  bool schedule_each_batch = false;
+  std::vector<Callback> callbacks = {};
+  bool stop_on_signal = false;  ///< While fit() runs, SIGINT (Ctrl-C) and SIGTERM call FitRun::stop().
+  bool compiled = true;         ///< False runs the step eagerly, for a model that reads values.
+  CompileOptions compile = {};
+  std::FILE* out = stdout;  ///< Where the progress goes; null is nowhere.
+  int64_t print_every = 1;  ///< Epochs between the lines that stay.
+};
+
+/// Trains in training mode, and leaves the model in the mode that it had. A loss that is not finite throws,
+/// unless `compile.skip_nonfinite` is set.
+History fit(const nn::Module& model, optim::Optimizer& optimizer, const Dataset& data,
+            const FitOptions& options = {});
+
+/// The model's results for all rows, in evaluation mode and without history.
+Tensor predict(const nn::Module& model, const Tensor& x, int64_t batch_size = 256);
+
+}  // namespace spool

@@ -1,0 +1,159 @@
+#include <spool/io.hpp>
+
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <csignal>
+
+#include "tests/support/expect.hpp"
+#include "tests/support/files.hpp"
+#include "tests/support/toy_training.hpp"
+
+using namespace spool;
+using namespace spool::test;
+
+namespace {
+
+Verdict same_state(const StateDict& actual, const StateDict& expected) {
+  for (const auto& [name, values] : expected) {
+    if (const Verdict verdict = same_bits(actual.at(name), values); !verdict)
+      return {name + ": " + verdict.complaint};
+  }
+  return {};
+}
+
+Callback stop_after(int batches_to_run) {
+  return {.on_batch_end = [left = batches_to_run](FitRun& run) mutable {
+    if (--left == 0) run.stop();
+  }};
+}
+
+io::Training all_of(ToyTraining& toy) { return {toy.model, &toy.adam, &toy.schedule}; }
+
+/// Runs `action` in a child process that may write only `bytes` to a file, and gives its wait status.
+int with_file_limit(rlim_t bytes, const std::function<bool()>& action) {
+  const pid_t child = fork();
+  if (child == 0) {
+    const rlimit limit{bytes, bytes};
+    setrlimit(RLIMIT_FSIZE, &limit);
+    _exit(action() ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  return status;
+}
+
+}  // namespace
+
+TEST_CASE("a run that is stopped at any batch and resumed has the bits of an unbroken one") {
+  const EarlyStopping early{.patience = 5};
+  ToyTraining unbroken;
+  const History expected = unbroken.fit({.epochs = 3, .early_stopping = early});
+  for (const int stop : {1, 4, 6, 11, 12}) {
+    CAPTURE(stop);
+    const ScratchFolder folder;
+    const Callback saver = io::checkpoints(folder / "run", {.resume = true, .every_epochs = 0});
+    ToyTraining().fit({.epochs = 3, .early_stopping = early, .callbacks = {saver, stop_after(stop)}});
+    ToyTraining resumed;
+    manual_seed(99);
+    resumed.adam.set_lr(1);
+    const History history = resumed.fit({.epochs = 3, .early_stopping = early, .callbacks = {saver}});
+    CHECK(history.series == expected.series);
+    CHECK(history.best_epoch == expected.best_epoch);
+    CHECK(same_state(resumed.model.state_dict(), unbroken.model.state_dict()));
+    CHECK(same_state(resumed.adam.state_dict(), unbroken.adam.state_dict()));
+  }
+}
+
+TEST_CASE("a run that dies goes on from its last periodic checkpoint") {
+  ToyTraining unbroken;
+  unbroken.fit({.epochs = 3});
+  const ScratchFolder folder;
+  const Callback saver = io::checkpoints(folder / "run", {.resume = true, .every_batches = 2});
+  const auto die = [](FitRun& run) {
+    if (run.epoch() == 1 && run.batch() == 3) throw Error("power cut");
+  };
+  CHECK(refuses([&] { ToyTraining().fit({.callbacks = {saver, {.on_batch_end = die}}}); }, {"power cut"}));
+  ToyTraining resumed;
+  CHECK(io::load_checkpoint(folder / "run", {resumed.model}).batch == 2);
+  resumed.fit({.epochs = 3, .callbacks = {saver}});
+  CHECK(same_state(resumed.model.state_dict(), unbroken.model.state_dict()));
+}
+
+TEST_CASE("a checkpoint gives back the position, the random state, and what else was saved") {
+  ToyTraining toy;
+  const ScratchFile file("");
+  io::save_checkpoint(file.path, all_of(toy), {3, 5, {{"best", floats({0.5})}}, {{"note", "<\"a\">"}}});
+  const Tensor next_draw = rand({4});
+  const io::Progress progress = io::load_checkpoint(file.path, all_of(toy));
+  CHECK(same_bits(rand({4}), next_draw));
+  CHECK(std::pair(progress.epoch, progress.batch) == std::pair<int64_t, int64_t>(3, 5));
+  CHECK(has_values(progress.extra.at("best"), {0.5}));
+  CHECK(progress.metadata == io::Metadata{{"note", "<\"a\">"}});
+}
+
+TEST_CASE("a checkpoint with any byte changed is refused, and changes nothing") {
+  const nn::Linear model(2, 1);
+  const ScratchFile file("");
+  io::save_checkpoint(file.path, {model}, {.metadata = {{"note", "text"}}});
+  const std::string bytes = read_bytes(file.path);
+  nn::init::zeros_(model.weight);
+  for (size_t at = 0; at < bytes.size(); ++at) {
+    std::string damaged = bytes;
+    damaged[at] ^= 1;
+    CHECK(refuses([&] { io::load_checkpoint(ScratchFile(damaged).path, {model}); }, {"sample"}));
+  }
+  CHECK(has_values(model.weight, {0, 0}));
+}
+
+TEST_CASE("a checkpoint of another run is refused, and changes nothing") {
+  const ScratchFile file("");
+  ToyTraining().fit({.epochs = 1, .callbacks = {io::checkpoints(file.path, {.metadata = {{"data", "a"}}})}});
+  ToyTraining toy;
+  const StateDict before = toy.model.clone().state_dict();
+  const auto resume = [&](const io::Metadata& metadata) {
+    toy.fit({.callbacks = {io::checkpoints(file.path, {.resume = true, .metadata = metadata})}});
+  };
+  optim::SGD other(toy.model.parameters(), {.momentum = 0.9});
+  CHECK(refuses(
+      [&] {
+        io::load_checkpoint(file.path, {toy.model, &other});
+      },
+      {"momentum_buffer", "exp_avg"}));
+  CHECK(refuses([&] { resume({{"data", "b"}}); }, {"another run", "\"a\"", "\"b\""}));
+  toy.data = {slice(toy.data.x, 0, 0, 60), slice(toy.data.y, 0, 0, 60)};
+  CHECK(refuses([&] { resume({}); }, {"70 rows", "60"}));
+  io::save_safetensors(file.path, before);
+  CHECK(refuses([&] { resume({}); }, {"not a checkpoint"}));
+  io::save_safetensors(file.path, before, {{"spool.checkpoint", "2"}});
+  CHECK(refuses([&] { resume({}); }, {"version \"2\""}));
+  CHECK(same_state(toy.model.state_dict(), before));
+}
+
+TEST_CASE("spoiled weights do not replace a good checkpoint") {
+  ToyTraining toy;
+  const ScratchFile file("earlier");
+  const Callback spoil{.on_epoch_end = [&](FitRun&) { nn::init::constant_(toy.model.parameters()[1], NAN); }};
+  CHECK(refuses([&] { toy.fit({.callbacks = {spoil, io::checkpoints(file.path)}}); }, {"\"0.bias\"", "NaN"}));
+  CHECK(read_bytes(file.path) == "earlier");
+}
+
+TEST_CASE("a save that runs out of room, or is killed half way, leaves the earlier file whole") {
+  const nn::Linear model(64, 64);
+  const ScratchFile file("earlier");
+  const auto save = [&] { io::save_checkpoint(file.path, {model}); };
+  CHECK(with_file_limit(5000, [&] {
+          std::signal(SIGXFSZ, SIG_IGN);
+          return static_cast<bool>(refuses(save, {file.path, "cannot write"}));
+        }) == 0);
+  CHECK(files_in(file.folder.path()).size() == 1);
+  const int status = with_file_limit(5000, [&] {
+    std::signal(SIGXFSZ, [](int) { std::raise(SIGKILL); });
+    save();
+    return true;
+  });
+  CHECK(WTERMSIG(status) == SIGKILL);
+  CHECK(read_bytes(file.path) == "earlier");
+}
