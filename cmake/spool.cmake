@@ -13,6 +13,8 @@ endforeach()
 target_compile_features(spool PUBLIC cxx_std_20)
 # Contraction is off so that a result does not depend on what the compiler inlined; kernels call MulAdd.
 target_compile_options(spool PRIVATE "$<$<COMPILE_LANGUAGE:C,CXX>:-ffp-contract=off;-fno-math-errno;-fopenmp-simd>")
+# `omp simd` is only a hint.
+target_compile_options(spool PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,Clang,AppleClang>:-Wno-pass-failed>)
 target_link_libraries(spool PUBLIC fmt::fmt Eigen3::Eigen PRIVATE hwy::hwy Threads::Threads)
 spool_installed_needs(spool FIND fmt hwy "Eigen3 NO_MODULE" Threads REQUIRES fmt libhwy eigen3 LIBS -pthread)
 

@@ -7,7 +7,9 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 
-def record(layer: nn.Module, x_shape: tuple[int, ...], state_shape: tuple[int, ...] | None) -> dict[str, Tensor]:
+def record(
+    layer: nn.Module, x_shape: tuple[int, ...], state_shape: tuple[int, ...] | None
+) -> dict[str, Tensor]:
     has_c = isinstance(layer, nn.LSTM | nn.LSTMCell)
     inputs = {"x": torch.randn(x_shape, requires_grad=True)}
     if state_shape is not None:
@@ -48,7 +50,9 @@ def main() -> None:
     torch.set_default_dtype(torch.float64)
     cases = {
         "lstm": record(nn.LSTM(2, 3), (4, 2, 2), None),
-        "lstm deep": record(nn.LSTM(3, 2, num_layers=2, batch_first=True, bidirectional=True), (3, 5, 3), (4, 3, 2)),
+        "lstm deep": record(
+            nn.LSTM(3, 2, num_layers=2, batch_first=True, bidirectional=True), (3, 5, 3), (4, 3, 2)
+        ),
         "lstm unbatched": record(nn.LSTM(2, 3, bias=False, batch_first=True), (4, 2), (1, 3)),
         "gru": record(nn.GRU(2, 3, batch_first=True), (2, 4, 2), None),
         "gru deep": record(nn.GRU(3, 2, num_layers=2, bidirectional=True), (5, 3, 3), (4, 3, 2)),
@@ -56,7 +60,9 @@ def main() -> None:
         "gru cell": record(nn.GRUCell(2, 3), (2,), (3,)),
     }
     tensors = {
-        f"{case}/{name}": value.detach().contiguous() for case, named in cases.items() for name, value in named.items()
+        f"{case}/{name}": value.detach().contiguous()
+        for case, named in cases.items()
+        for name, value in named.items()
     }
     save_file(tensors, Path(__file__).with_suffix(".safetensors"))
 

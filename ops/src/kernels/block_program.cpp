@@ -46,13 +46,15 @@ BlockSchedule::BlockSchedule(const BlockProgram& program, int64_t count) : count
 }
 
 void BlockSchedule::run(const BlockProgram& program, const detail::Buffers& buffers) const {
-  detail::parallel_for(workers_, count_ / row_ * blocks_per_row_, [&](int64_t begin, int64_t end, int worker) {
-    run_share(program, buffers, begin, end, static_cast<std::byte*>(buffers.scratch) + worker * scratch_per_worker_);
-  });
+  detail::parallel_for(workers_, count_ / row_ * blocks_per_row_,
+                       [&](int64_t begin, int64_t end, int worker) {
+                         run_share(program, buffers, begin, end,
+                                   static_cast<std::byte*>(buffers.scratch) + worker * scratch_per_worker_);
+                       });
 }
 
-void BlockSchedule::run_share(const BlockProgram& program, const detail::Buffers& buffers, int64_t first_block,
-                              int64_t end_block, std::byte* scratch) const {
+void BlockSchedule::run_share(const BlockProgram& program, const detail::Buffers& buffers,
+                              int64_t first_block, int64_t end_block, std::byte* scratch) const {
   const size_t inputs = program.input_count;
   const auto operand = [&](size_t i) { return i < inputs ? buffers.inputs[i] : buffers.results[i - inputs]; };
   void* slots[max_block_slots];
@@ -60,7 +62,8 @@ void BlockSchedule::run_share(const BlockProgram& program, const detail::Buffers
     slots[i] = scratch + static_cast<int64_t>(i) * slot_bytes_;
     if (has(repeating_, i)) program.operands[i].gather(operand(i), 0, block_, slots[i]);
   }
-  int64_t begin = first_block == 0 ? 0 : first_block / blocks_per_row_ * row_ + first_block % blocks_per_row_ * block_;
+  int64_t begin =
+      first_block == 0 ? 0 : first_block / blocks_per_row_ * row_ + first_block % blocks_per_row_ * block_;
   int64_t row_end = first_block == 0 ? row_ : (first_block / blocks_per_row_ + 1) * row_;
   for (int64_t block = first_block; block < end_block; ++block) {
     const int64_t length = std::min(block_, row_end - begin);
@@ -72,7 +75,8 @@ void BlockSchedule::run_share(const BlockProgram& program, const detail::Buffers
       }
     }
     for (const BlockStep& step : program.steps) {
-      const void* in[] = {slots[step.inputs[0]], slots[step.inputs[1]], slots[step.inputs[2]], slots[step.inputs[3]]};
+      const void* in[] = {slots[step.inputs[0]], slots[step.inputs[1]], slots[step.inputs[2]],
+                          slots[step.inputs[3]]};
       step.function(slots[step.result], in, length, step.parameters);
     }
     for (size_t i = inputs; i < program.operands.size(); ++i) {

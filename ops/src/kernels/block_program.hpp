@@ -34,8 +34,8 @@ class BlockSchedule {
   void run(const BlockProgram& program, const detail::Buffers& buffers) const;
 
  private:
-  void run_share(const BlockProgram& program, const detail::Buffers& buffers, int64_t first_block, int64_t end_block,
-                 std::byte* scratch) const;
+  void run_share(const BlockProgram& program, const detail::Buffers& buffers, int64_t first_block,
+                 int64_t end_block, std::byte* scratch) const;
 
   int64_t count_;
   int64_t row_;  ///< No block crosses a multiple of this.

@@ -18,21 +18,25 @@ void visit_size(int64_t bytes, const Body& body) {
 }
 
 template <int64_t bytes>
-[[gnu::always_inline]] inline void move_run(std::byte* to, int64_t to_stride, const std::byte* from, int64_t from_stride, int64_t count) {
+[[gnu::always_inline]] inline void move_run(std::byte* to, int64_t to_stride, const std::byte* from,
+                                            int64_t from_stride, int64_t count) {
   constexpr int64_t chunk = 32 / bytes;
   // A call to memcpy costs more than a short run does.
   constexpr int64_t long_run = 512 / bytes;
   int64_t done = 0;
   if (to_stride == 1 && from_stride == 1) {
-    if (count >= long_run) return static_cast<void>(std::memcpy(to, from, static_cast<size_t>(count * bytes)));
-    for (; done + chunk <= count; done += chunk) std::memcpy(to + done * bytes, from + done * bytes, chunk * bytes);
+    if (count >= long_run)
+      return static_cast<void>(std::memcpy(to, from, static_cast<size_t>(count * bytes)));
+    for (; done + chunk <= count; done += chunk)
+      std::memcpy(to + done * bytes, from + done * bytes, chunk * bytes);
   } else if (to_stride == 1 && from_stride == 0 && count >= chunk) {
     std::byte repeated[chunk * bytes];
 #pragma GCC unroll 32
     for (int64_t i = 0; i < chunk; ++i) std::memcpy(repeated + i * bytes, from, bytes);
     for (; done + chunk <= count; done += chunk) std::memcpy(to + done * bytes, repeated, chunk * bytes);
   }
-  for (; done < count; ++done) std::memcpy(to + done * to_stride * bytes, from + done * from_stride * bytes, bytes);
+  for (; done < count; ++done)
+    std::memcpy(to + done * to_stride * bytes, from + done * from_stride * bytes, bytes);
 }
 
 }  // namespace
@@ -95,20 +99,22 @@ void Walk::for_each_run(int64_t begin, int64_t count, const Move& move) const {
 void Walk::gather(const void* operand, int64_t begin, int64_t count, void* block) const {
   visit_size(element_bytes_, [&]<class Element>(Element) {
     constexpr int64_t bytes = sizeof(Element);
-    for_each_run(begin, count, [operand, block, stride = strides_[0]](int64_t offset, int64_t done, int64_t length) {
-      move_run<bytes>(static_cast<std::byte*>(block) + done * bytes, 1,
-                      static_cast<const std::byte*>(operand) + offset * bytes, stride, length);
-    });
+    for_each_run(begin, count,
+                 [operand, block, stride = strides_[0]](int64_t offset, int64_t done, int64_t length) {
+                   move_run<bytes>(static_cast<std::byte*>(block) + done * bytes, 1,
+                                   static_cast<const std::byte*>(operand) + offset * bytes, stride, length);
+                 });
   });
 }
 
 void Walk::scatter(void* operand, int64_t begin, int64_t count, const void* block) const {
   visit_size(element_bytes_, [&]<class Element>(Element) {
     constexpr int64_t bytes = sizeof(Element);
-    for_each_run(begin, count, [operand, block, stride = strides_[0]](int64_t offset, int64_t done, int64_t length) {
-      move_run<bytes>(static_cast<std::byte*>(operand) + offset * bytes, stride,
-                      static_cast<const std::byte*>(block) + done * bytes, 1, length);
-    });
+    for_each_run(begin, count,
+                 [operand, block, stride = strides_[0]](int64_t offset, int64_t done, int64_t length) {
+                   move_run<bytes>(static_cast<std::byte*>(operand) + offset * bytes, stride,
+                                   static_cast<const std::byte*>(block) + done * bytes, 1, length);
+                 });
   });
 }
 

@@ -1,0 +1,46 @@
+# shellcheck shell=bash
+# What the steps share. They run in the root of the checkout, and write only under build-ci and in a scratch folder.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+source scripts/packages.sh
+
+root=$PWD
+work=$root/build-ci
+mkdir -p "$work"
+# Configurations that differ in a file or two, or only in where they lie, share their objects.
+export CCACHE_DIR=$work/ccache CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+cmake_options=(-DCMAKE_BUILD_TYPE=Release -DCMAKE_UNITY_BUILD=ON -DSPOOL_WERROR=ON)
+
+# configure NAME [OPTIONS]: sets up the build folder $work/NAME.
+configure() {
+  install_packages "${build_packages[@]}" ccache
+  cmake -S . -B "$work/$1" -G Ninja --log-level=WARNING "${cmake_options[@]}" "${@:2}"
+}
+
+# build NAME [TARGETS]
+build() { cmake --build "$work/$1" --target "${@:2}" -- -k 0; }
+
+# install_to PREFIX NAME [OPTIONS]: builds the libraries alone, and installs them.
+install_to() {
+  configure "$2" -DBUILD_TESTING=OFF -DSPOOL_EXAMPLES=OFF "${@:3}"
+  build "$2" all
+  cmake --install "$work/$2" --prefix "$1" >/dev/null
+}
+
+# link_with_pkg_config PREFIX MODULES ARGS...: runs the compiler as a user of that installation would.
+link_with_pkg_config() {
+  local flags
+  read -ra flags <<<"$(PKG_CONFIG_PATH=$1/lib/pkgconfig pkg-config --cflags --libs "$2")"
+  g++ -std=c++20 "${@:3}" "${flags[@]}"
+}
+
+# Sets $scratch to a folder outside the checkout, which lasts until the step ends.
+make_scratch() {
+  scratch=$(mktemp -d)
+  trap 'rm -rf "$scratch"' EXIT
+}
+
+# The test cases that exercise vector kernels.
+# shellcheck disable=SC2034
+kernel_tests='--source-file=*/tests/ops/*,*/tests/table/*'
