@@ -36,7 +36,7 @@ bool fits(const Graph& graph, const StepInput& input, const Tensor& tensor) {
 }
 
 bool is_as_recorded(const Subject& subject, const Tensor& tensor) {
-  if (!tensor.defined()) return false;
+  if (!tensor.defined() || subject.watch.abandoned()) return false;
   const TensorImpl& now = impl(tensor);
   return subject.required_grad.value_or(now.requires_grad) == now.requires_grad &&
          subject.was_leaf == !now.node && (subject.argument || subject.storage == now.storage);
@@ -47,6 +47,12 @@ bool is_as_recorded(const Subject& subject, const Tensor& tensor) {
 const Tensor& input_tensor(const Recording& recording, size_t input, std::span<const Tensor> arguments) {
   const std::optional<size_t>& subject = recording.inputs[input].grad_of;
   return subject ? impl(recording.subjects[*subject].tensor_in(arguments)).grad : arguments[input];
+}
+
+const Subject* abandoned_subject(const Recording& recording) {
+  const auto found = std::ranges::find_if(recording.subjects,
+                                          [](const Subject& subject) { return subject.watch.abandoned(); });
+  return found != recording.subjects.end() ? &*found : nullptr;
 }
 
 bool shares_unsafely(const Recording& recording, size_t input, std::span<const Tensor> arguments) {

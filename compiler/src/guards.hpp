@@ -16,4 +16,7 @@ bool holds_for(const Recording& recording, std::span<const Tensor> arguments);
 /// Counts the step's writes, and leaves flags and cleared gradients as eager code would.
 void leave_host_state(const Recording& recording, std::span<const Tensor> arguments);
 
+/// A tensor of the closure that the program has let go of, so that the recording will never hold again.
+const Subject* abandoned_subject(const Recording& recording);
+
 }  // namespace spool::detail

@@ -159,7 +159,9 @@ class StepRecorder final : public Recorder {
     const TensorImpl& self = impl(tensor);
     if (const auto known = places_.find(&self); known != places_.end()) return known->second;
     if (self.recording == serial) return std::nullopt;
-    return track(tensor, {.tensor = tensor, .storage = self.storage, .was_leaf = !self.node});
+    return track(
+        tensor,
+        {.tensor = tensor, .watch = ClosureWatch(tensor), .storage = self.storage, .was_leaf = !self.node});
   }
 
   void finish_subject(size_t index) {
@@ -224,6 +226,12 @@ Recording record_step(const StepFunction& function, std::span<const Tensor> argu
   while (true) {
     Recording recording;
     StepRecorder(recording, options, pinned).run(function, arguments);
+    if (const Subject* replaced = abandoned_subject(recording)) {
+      fail("compile",
+           "the step assigned to a variable of its closure that held a tensor of shape {}, which a replay "
+           "cannot do; write into the tensor with copy_()",
+           replaced->tensor.shape());
+    }
     // Only the recording tells which inputs must not share their memory. Those that do are recorded as they
     // are.
     const size_t pinned_before = pinned.size();

@@ -5,6 +5,7 @@
 
 #include <optional>
 
+#include "compiler/src/closure_watch.hpp"
 #include "compiler/src/graph.hpp"
 #include "core/src/tensor_impl.hpp"
 
@@ -40,6 +41,7 @@ struct Subject {
 
   std::optional<size_t> argument;
   Tensor tensor;
+  ClosureWatch watch;
   Ref<Storage> storage;  ///< Of a tensor from the closure; Module::to() replaces it.
   std::optional<bool> required_grad;
   std::optional<bool> leaves_requires_grad;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/src/guards.hpp"
 #include "core/src/context.hpp"
 #include "core/src/parallel.hpp"
 
@@ -44,12 +45,13 @@ Plan* Step::find(std::span<const Tensor> arguments, bool may_allocate) {
 Plan& Step::plan_for(std::span<const Tensor> arguments, const StepFunction& function) {
   if (Plan* plan = find(arguments, true)) return *plan;
   if (locked_) {
-    fail("compile",
-         "the step is locked, and has no plan for ({}) with these strides, training flags, frozen parameters "
-         "and "
-         "gradients; prepare() it before lock()",
-         describe(arguments));
+    fail(
+        "compile",
+        "the step is locked, and has no plan for ({}) with these strides, training flags, frozen parameters, "
+        "gradients and tensors in the closure; prepare() it before lock()",
+        describe(arguments));
   }
+  std::erase_if(plans_, [](const auto& plan) { return abandoned_subject(plan->recording()) != nullptr; });
   const ScopedValue skips(outer_step_skips, options_.skip_nonfinite);
   const ScopedValue unobserved(context.observer, nullptr);
   auto plan = std::make_unique<Plan>(record_step(function, arguments, options_), options_.optimize);

@@ -132,6 +132,25 @@ TEST_CASE("compile: a tensor of the closure may be overwritten, outside the step
   });
 }
 
+TEST_CASE("compile: a variable of the closure may be given another tensor between calls") {
+  check_parity([](auto wrap) {
+    nn::Linear target(3, 3);
+    Tensor state = zeros({2, 3});
+    const auto look = wrap([&] { return target(state).detach(); });
+    const auto advance = wrap([&] { state += 1; });
+    std::vector<Tensor> seen;
+    for (int i = 0; i < 6; ++i) {
+      if (i == 2) state = randn({2, 3});
+      if (i == 4) target = nn::Linear(3, 5);
+      advance();
+      seen.push_back(look());
+    }
+    return seen;
+  });
+  Tensor state = zeros({2});
+  CHECK(refuses([&] { compile([&] { state = state + 1; })(); }, {"assigned", "[2]", "copy_()"}));
+}
+
 TEST_CASE("compile: gradients accumulate over calls, and another step may apply them") {
   check_parity([](auto wrap) {
     Classifier net;
