@@ -54,13 +54,7 @@ void check_weight(const char* who, const Tensor& x, const Tensor& weight, int64_
   require_floating(who, x.dtype());
   if (weight.is_sparse()) fail(who, "needs a dense weight");
   if (weight.dtype() != x.dtype()) fail(who, "dtypes differ: input {}, weight {}", x.dtype(), weight.dtype());
-  if (weight.dim() != rank || weight.numel() == 0) {
-    fail(who, "needs a weight with {} dims, none of them empty, got {}", rank, weight.shape());
-  }
-  if (groups < 1 || weight.size(0) % groups != 0) {
-    fail(who, "groups must be positive and divide the weight's first size, got {} for {}", groups,
-         weight.shape());
-  }
+  check_filters(who, weight, rank, groups);
 }
 
 void check_bias(const char* who, const Tensor& bias, int64_t channels, DType dtype) {
@@ -69,21 +63,6 @@ void check_bias(const char* who, const Tensor& bias, int64_t channels, DType dty
   if (bias.shape() != Shape{channels})
     fail(who, "needs a bias of shape [{}], got {}", channels, bias.shape());
   if (bias.dtype() != dtype) fail(who, "dtypes differ: input {}, bias {}", dtype, bias.dtype());
-}
-
-void check_channels(const char* who, const Tensor& x, const Tensor& weight, int64_t channels,
-                    int64_t groups) {
-  const int64_t found = x.size(1 - weight.dim());
-  if (found != channels) {
-    fail(who, "a weight of {} with groups = {} needs {} input channels, got {} in {}", weight.shape(), groups,
-         channels, found, x.shape());
-  }
-}
-
-ConvAttrs attrs_for(const char* who, Size2d image, Size2d window, const Conv2dOptions& options) {
-  const Size2d result =
-      count_windows(who, image, {window, options.stride, options.padding, options.dilation});
-  return {options.stride, options.padding, options.dilation, options.groups, image, window, result};
 }
 
 /// Over the last one or two dims.
@@ -104,18 +83,47 @@ Tensor convolve_flattened(const Tensor& x, const Tensor& weight, const Tensor& b
   check_weight(who, x, weight, 4, options.groups);
   check_bias(who, bias, weight.size(0), x.dtype());
   const Size2d size = options.image_size;
-  require_at_least(who, "image_size", size, 1);
   const int64_t channels = weight.size(1) * options.groups;
-  if (x.dim() != 2 || x.size(1) % channels != 0 || x.size(1) / channels != size.height * size.width) {
-    fail(who, "flattened images of {} x {} x {} need a matrix with one in each row, got {}", channels,
-         size.height, size.width, x.shape());
-  }
+  check_flattened_images(who, x, channels, size);
   const ConvAttrs attrs = attrs_for(who, size, plane_size(weight), options);
   if (x.is_sparse()) return conv_csr(x, weight, bias, attrs);
   return apply_op(conv_op, {reshape(x, {x.size(0), channels, size.height, size.width}), weight, bias}, attrs);
 }
 
 }  // namespace
+
+void check_filters(const char* who, const Tensor& weight, int64_t rank, int64_t groups) {
+  if (weight.dim() != rank || weight.numel() == 0) {
+    fail(who, "needs a weight with {} dims, none of them empty, got {}", rank, weight.shape());
+  }
+  if (groups < 1 || weight.size(0) % groups != 0) {
+    fail(who, "groups must be positive and divide the weight's first size, got {} for {}", groups,
+         weight.shape());
+  }
+}
+
+void check_flattened_images(const char* who, const Tensor& x, int64_t channels, Size2d size) {
+  require_at_least(who, "image_size", size, 1);
+  if (x.dim() != 2 || x.size(1) % channels != 0 || x.size(1) / channels != size.height * size.width) {
+    fail(who, "flattened images of {} x {} x {} need a matrix with one in each row, got {}", channels,
+         size.height, size.width, x.shape());
+  }
+}
+
+void check_channels(const char* who, const Tensor& x, const Tensor& weight, int64_t channels,
+                    int64_t groups) {
+  const int64_t found = x.size(1 - weight.dim());
+  if (found != channels) {
+    fail(who, "a weight of {} with groups = {} needs {} input channels, got {} in {}", weight.shape(), groups,
+         channels, found, x.shape());
+  }
+}
+
+ConvAttrs attrs_for(const char* who, Size2d image, Size2d window, const Conv2dOptions& options) {
+  const Size2d result =
+      count_windows(who, image, {window, options.stride, options.padding, options.dilation});
+  return {options.stride, options.padding, options.dilation, options.groups, image, window, result};
+}
 
 constexpr Op conv_op{.name = "conv2d",
                      .check = check_conv,
@@ -139,8 +147,7 @@ const OpRegistration conv_ops{&conv_op, &conv_input_grad_op, &conv_weight_grad_o
 namespace spool {
 
 Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias, const Conv1dOptions& options) {
-  return detail::convolve("conv1d", 1, x, weight, bias,
-                          {{1, options.stride}, {0, options.padding}, {1, options.dilation}, options.groups});
+  return detail::convolve("conv1d", 1, x, weight, bias, detail::as_two_dims(options));
 }
 
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const Conv2dOptions& options) {

@@ -1,7 +1,7 @@
 // The three convolution ops. They are the derivatives of one form, linear in each of image, weight and
 // result, so each one's backward rule is the other two. All operands have four dims.
 #pragma once
-#include <spool/ops/size2d.hpp>
+#include <spool/ops/conv.hpp>
 
 #include "core/src/op.hpp"
 
@@ -37,5 +37,15 @@ extern const Op conv_csr_weight_grad_op;
 
 /// conv2d on checked operands, of which `x` is CSR with one flattened image per row.
 Tensor conv_csr(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvAttrs& attrs);
+
+/// The checks that the int8 convolutions share.
+void check_filters(const char* who, const Tensor& weight, int64_t rank, int64_t groups);
+void check_flattened_images(const char* who, const Tensor& x, int64_t channels, Size2d size);
+void check_channels(const char* who, const Tensor& x, const Tensor& weight, int64_t channels, int64_t groups);
+ConvAttrs attrs_for(const char* who, Size2d image, Size2d window, const Conv2dOptions& options);
+
+inline Conv2dOptions as_two_dims(const Conv1dOptions& options) {
+  return {{1, options.stride}, {0, options.padding}, {1, options.dilation}, options.groups};
+}
 
 }  // namespace spool::detail

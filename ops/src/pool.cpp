@@ -8,6 +8,7 @@
 #include "core/src/apply.hpp"
 #include "core/src/dtypes.hpp"
 #include "core/src/parallel.hpp"
+#include "ops/src/int8.hpp"
 #include "ops/src/pool_shape.hpp"
 
 namespace spool::detail {
@@ -123,11 +124,13 @@ PoolAttrs sliding_attrs(const char* who, Size2d image, Windows windows, bool cei
 }
 
 Tensor max_pool(const char* who, int64_t dims, const Tensor& x, const Windows& windows, bool ceil_mode) {
-  const Tensor images = as_floating_images(who, x, dims);
+  const bool codes = x.defined() && x.dtype() == DType::i8;
+  const Tensor images = codes ? as_images(who, x, dims) : as_floating_images(who, x, dims);
   if (images.size(2) * images.size(3) > INT32_MAX)
     fail(who, "a plane must have under 2^31 values, got {}", x.shape());
-  return from_images(
-      apply_op(max_pool_op, {images}, sliding_attrs(who, plane_size(images), windows, ceil_mode)), x, dims);
+  return from_images(apply_op(codes ? int8_max_pool_op : max_pool_op, {images},
+                              sliding_attrs(who, plane_size(images), windows, ceil_mode)),
+                     x, dims);
 }
 
 /// One window over the whole plane is a plain mean, whose vectors run along the plane.

@@ -19,19 +19,6 @@
 namespace spool::detail {
 namespace {
 
-void check_quantization(const char* who, const Quantization& q) {
-  // Within these limits the value of every code is a finite f32, and quantizes to that code again.
-  if (q.scale < FLT_MIN || q.scale > FLT_MAX / 256 || std::isnan(q.scale)) {
-    fail(who, "the scale must be positive, from 1.2e-38 to 1.3e36, got {}", q.scale);
-  }
-  if (q.min < -128 || q.max > 127 || q.min > q.max) {
-    fail(who, "needs -128 <= min <= max <= 127, got min {} and max {}", q.min, q.max);
-  }
-  if (q.zero_point < -128 || q.zero_point > 127) {
-    fail(who, "the zero point must be from -128 to 127, got {}", q.zero_point);
-  }
-}
-
 Parameters parameters_of(const Quantization& q) {
   return {q.scale, static_cast<double>(q.zero_point), static_cast<double>(q.min), static_cast<double>(q.max)};
 }
@@ -39,6 +26,26 @@ Parameters parameters_of(const Quantization& q) {
 template <DType Result>
 void check_conversion(const Call& call, ResultTypes& results) {
   results.add(call.in(0).shape, Result);
+}
+
+void choose_quantize_by(const Call& call, Kernel& kernel) {
+  const int64_t count = call.out().numel;
+  kernel.set([count, workers = workers_for(count / 4),
+              run = kernels::quantize_kernels().quantize](const Buffers& b) {
+    const float* q = b.in<float>(1);
+    const Parameters parameters{q[0], q[1], q[2], q[3]};
+    parallel_for(workers, count, [&](int64_t begin, int64_t end, int /*worker*/) {
+      const void* const in[] = {b.in<float>(0) + begin};
+      run(b.out<int8_t>() + begin, in, end - begin, parameters.values);
+    });
+  });
+}
+
+void check_quantize_by(const Call& call, ResultTypes& results) {
+  if (call.in(1).dtype != DType::f32 || call.in(1).numel != 4) {
+    fail("quantize", "needs an f32 quantization of shape [4], got {} {}", call.in(1).dtype, call.in(1).shape);
+  }
+  results.add(call.in(0).shape, DType::i8);
 }
 
 void choose_map_codes(const Call& call, Kernel& kernel) {
@@ -55,10 +62,14 @@ TensorList compose_fake_quantize(Inputs inputs, const Attrs& attrs) {
   return {dequantize(quantize(inputs[0], attrs.as<Quantization>())).to(inputs[0].dtype())};
 }
 
+void pass_unless_clamped(Backward& b, const Tensor& code) {
+  const auto& q = b.attrs().as<Quantization>();
+  b.set(0, where(eq(clamp(code, q.min, q.max), code), b.grad(), 0));
+}
+
 void fake_quantize_backward(Backward& b) {
   const auto& q = b.attrs().as<Quantization>();
-  const Tensor code = round(b.input(0).detach().to(DType::f32) / q.scale) + q.zero_point;
-  b.set(0, where(eq(clamp(code, q.min, q.max), code), b.grad(), 0));
+  pass_unless_clamped(b, round(b.input(0).detach().to(DType::f32) / q.scale) + q.zero_point);
 }
 
 constexpr Op fake_quantize_op{.name = "fake_quantize",
@@ -66,6 +77,27 @@ constexpr Op fake_quantize_op{.name = "fake_quantize",
                               .backward = fake_quantize_backward,
                               .saves_inputs = bits(0),
                               .keeps_half = true};
+
+/// The code of x before it is clamped, for the inputs (x, scale, zero_point).
+Tensor unclamped_code(const Tensor& x, const Tensor& scale, const Tensor& zero_point) {
+  return round(x.detach().to(DType::f32) / scale) + zero_point;
+}
+
+TensorList compose_fake_quantize_by(Inputs inputs, const Attrs& attrs) {
+  const auto& q = attrs.as<Quantization>();
+  const Tensor code = unclamped_code(where(isnan(inputs[0]), 0, inputs[0]), inputs[1], inputs[2]);
+  return {((clamp(code, q.min, q.max) - inputs[2]) * inputs[1]).to(inputs[0].dtype())};
+}
+
+void fake_quantize_by_backward(Backward& b) {
+  pass_unless_clamped(b, unclamped_code(b.input(0), b.input(1), b.input(2)));
+}
+
+constexpr Op fake_quantize_by_op{.name = "fake_quantize_by",
+                                 .compose = compose_fake_quantize_by,
+                                 .backward = fake_quantize_by_backward,
+                                 .saves_inputs = bits(0, 1, 2),
+                                 .keeps_half = true};
 
 void check_quantizable(const char* who, const Tensor& x, const Quantization& quantization) {
   require_dense(who, x);
@@ -106,6 +138,28 @@ QTensor bounded_codes(const char* who, const QTensor& q, double low, double high
 
 }  // namespace
 
+void check_quantization(const char* who, const Quantization& q) {
+  // Within these limits the value of every code is a finite f32, and quantizes to that code again.
+  if (q.scale < FLT_MIN || q.scale > FLT_MAX / 256 || std::isnan(q.scale)) {
+    fail(who, "the scale must be positive, from 1.2e-38 to 1.3e36, got {}", q.scale);
+  }
+  if (q.min < -128 || q.max > 127 || q.min > q.max) {
+    fail(who, "needs -128 <= min <= max <= 127, got min {} and max {}", q.min, q.max);
+  }
+  if (q.zero_point < -128 || q.zero_point > 127) {
+    fail(who, "the zero point must be from -128 to 127, got {}", q.zero_point);
+  }
+}
+
+Tensor quantization_operand(const char* who, const Quantization& q) {
+  check_quantization(who, q);
+  Tensor operand = allocate_host({4}, DType::f32);
+  std::ranges::transform(parameters_of(q).values, reinterpret_cast<float*>(impl(operand).data()),
+                         [](double value) { return static_cast<float>(value); });
+  impl(operand).storage->constant = true;
+  return operand;
+}
+
 constexpr Op quantize_op =
     elementwise_op({.name = "quantize", .check = check_conversion<DType::i8>, .block = [](const Call&) {
                       return kernels::quantize_kernels().quantize;
@@ -114,12 +168,14 @@ constexpr Op dequantize_op =
     elementwise_op({.name = "dequantize", .check = check_conversion<DType::f32>, .block = [](const Call&) {
                       return kernels::quantize_kernels().dequantize;
                     }});
+constexpr Op quantize_by_op{.name = "quantize_by", .check = check_quantize_by, .choose = choose_quantize_by};
 constexpr Op map_codes_op{.name = "map_codes",
                           .check = check_conversion<DType::i8>,
                           .choose = choose_map_codes,
                           .any_length = true};
 
-const OpRegistration quantize_ops{&quantize_op, &dequantize_op, &map_codes_op, &fake_quantize_op};
+const OpRegistration quantize_ops{&quantize_op,  &dequantize_op,    &quantize_by_op,
+                                  &map_codes_op, &fake_quantize_op, &fake_quantize_by_op};
 
 }  // namespace spool::detail
 
@@ -146,6 +202,22 @@ Tensor dequantize(const QTensor& q) {
 Tensor fake_quantize(const Tensor& x, const Quantization& quantization) {
   check_quantizable("fake_quantize", x, quantization);
   return apply_op(fake_quantize_op, {x}, quantization);
+}
+
+Tensor fake_quantize(const Tensor& x, const Tensor& scale, const Tensor& zero_point, int64_t min,
+                     int64_t max) {
+  const char* who = "fake_quantize";
+  const Quantization bounds{.min = min, .max = max};
+  check_quantizable(who, x, bounds);
+  const auto operand = [&](const char* what, const Tensor& given) {
+    require_dense(who, given);
+    if (broadcast_shapes(who, x.shape(), given.shape()) != x.shape()) {
+      fail(who, "a {} of shape {} does not broadcast to {}", what, given.shape(), x.shape());
+    }
+    return given.detach().to(DType::f32);
+  };
+  return apply_op(fake_quantize_by_op, {x, operand("scale", scale), operand("zero point", zero_point)},
+                  bounds);
 }
 
 QTensor relu(const QTensor& q, const Quantization& out) { return bounded_codes("relu", q, 0, HUGE_VAL, out); }

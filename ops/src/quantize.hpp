@@ -1,5 +1,7 @@
 // The int8 ops, for passes and back ends to recognise. The int8 activations also use clamp_op on codes.
 #pragma once
+#include <spool/ops/quantize.hpp>
+
 #include "core/src/op.hpp"
 
 namespace spool::detail {
@@ -11,5 +13,11 @@ extern const Op quantize_op;
 extern const Op dequantize_op;
 /// i8 (codes, table [256]): `table[code + 128]`.
 extern const Op map_codes_op;
+/// (f32 x, f32 {scale, zero_point, min, max}) -> i8, as quantize_op.
+extern const Op quantize_by_op;
+
+void check_quantization(const char* who, const Quantization& q);
+/// Checks `q`, and gives it in the form that quantize_by_op takes.
+Tensor quantization_operand(const char* who, const Quantization& q);
 
 }  // namespace spool::detail

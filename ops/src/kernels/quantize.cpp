@@ -5,6 +5,7 @@
 #include <hwy/foreach_target.h>
 
 #include "ops/src/kernels/blocks-inl.hpp"
+#include "ops/src/kernels/quantize-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace spool::kernels::HWY_NAMESPACE {
@@ -17,15 +18,7 @@ constexpr int64_t lanes = lanes_of<Floats>;
 
 void quantize(void* out, const void* const* in, int64_t count, const double* parameters) {
   const Floats d;
-  const auto scale = splat(d, parameters[0]);
-  // Clamping to whole bounds before rounding gives the same code, and keeps the rounding shift in range.
-  const auto low = splat(d, parameters[2] - parameters[1]);
-  const auto high = splat(d, parameters[3] - parameters[1]);
-  const auto code_zero = hn::BitCast(Integers(), splat(d, rounding_shift - parameters[1]));
-  const auto code_of = [&](auto x) HWY_ATTR {
-    const auto steps = hn::Clamp(hn::IfThenZeroElse(hn::IsNaN(x), x / scale), low, high);
-    return hn::DemoteTo(Codes(), hn::BitCast(Integers(), steps + splat(d, rounding_shift)) - code_zero);
-  };
+  const Coder<Floats> code_of(parameters);
   const auto* x = static_cast<const float*>(in[0]);
   auto* codes = static_cast<int8_t*>(out);
   int64_t i = 0;

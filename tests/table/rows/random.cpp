@@ -1,5 +1,6 @@
 // The random ops, against the definition in ops/src/random.hpp, and the int8 ops.
 #include <spool/ops/arithmetic.hpp>
+#include <spool/ops/create.hpp>
 #include <spool/ops/quantize.hpp>
 #include <spool/ops/random.hpp>
 
@@ -123,6 +124,12 @@ std::vector<Row> int8_rows() {
       // Its gradient is not the derivative, by design, so tests/ops/quantize_test.cpp checks that.
       indexed(
           "fake_quantize", [](T x) { return fake_quantize(x, eighths); },
+          [](double x, int64_t) { return on_grid(x); }),
+      indexed(
+          "fake_quantize by tensors",
+          [](T x) {
+            return fake_quantize(x, full({}, 0.125).to(x.device()), full({}, 3).to(x.device()), -9, 12);
+          },
           [](double x, int64_t) { return on_grid(x); }),
       indexed(
           "relu of int8", [](T x) { return dequantize(relu(quantize(x, eighths), eighths)); },
