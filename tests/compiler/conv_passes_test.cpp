@@ -143,10 +143,10 @@ TEST_CASE("pass: a convolution's gradients come straight from the pooled gradien
   const ConvStage deep(dice, {5, 16, 10, 12}, 9, 3);
   CHECK(ops_left_by(skip_unpooling, deep.with_gradients(dice), deep.x) ==
         "conv2d max_pool2d conv2d_pooled_input_grad conv2d_pooled_weight_grad sum sum");
-  const ConvStage shallow(dice, {5, 1, 10, 12}, 9, 2);
-  CHECK(ops_left_by(skip_unpooling, shallow.with_gradients(dice), shallow.x.detach()) ==
+  const ConvStage grouped(dice, {5, 2, 10, 12}, 10, 2, {.groups = 2});
+  CHECK(ops_left_by(skip_unpooling, grouped.with_gradients(dice), grouped.x.detach()) ==
         "conv2d max_pool2d max_unpool2d+conv2d_weight_grad sum sum");
-  CHECK(ops_left_by(skip_unpooling, shallow.with_gradients(dice), shallow.x) ==
+  CHECK(ops_left_by(skip_unpooling, grouped.with_gradients(dice), grouped.x) ==
         "conv2d max_pool2d max_unpool2d conv_transpose2d conv2d_weight_grad sum sum");
 }
 
@@ -225,7 +225,7 @@ TEST_CASE("compiled convolutions and pools agree with eager ones at random setti
 
 TEST_CASE("fused convolutions are right on images of several blocks") {
   Dice dice;
-  ConvStage banded(dice, {4, 2, 47, 45}, 5, 3);
+  ConvStage banded(dice, {4, 2, 47, 45}, 6, 3, {.padding = 1, .groups = 2});
   CHECK(checked_kernels(banded.with_gradients(dice), banded.x.detach()).find("max_unpool2d+") !=
         std::string::npos);
   ConvStage deep(dice, {2, 16, 40, 38}, 8, 3);
