@@ -171,13 +171,14 @@ void BlockWorker<T>::apply_filters(const Block& block, const T* in, const T* wei
 }
 
 template <class T>
-void BlockWorker<T>::add_to_filters(const Block& block, const T* in, const T* out, T* weight) {
+void BlockWorker<T>::add_to_filters(const Block& block, const T* in, const T* out, T* weight, Interval chunks) {
   out += output_offset(block);
   weight += block.groups.first * problem_.weights_per_group;
   lay_out(block);
   const bool in_place = is_one_run(block);
   if (!in_place) copy_planes(block, out, planes_, false);
-  for (int64_t first = 0; first < problem_.channels; first += blocking_.channels) {
+  const int64_t end = std::min((chunks.first + chunks.count) * blocking_.channels, problem_.channels);
+  for (int64_t first = chunks.first * blocking_.channels; first < end; first += blocking_.channels) {
     const int64_t channels = std::min(blocking_.channels, problem_.channels - first);
     pack(block, in, first, channels);
     const kernels::ConvBlock sums = sums_of(in_place);

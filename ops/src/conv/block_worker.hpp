@@ -12,7 +12,11 @@ class BlockWorker {
 
   void apply_filters(const Block& block, const T* in, const T* weight, const T* bias,
                      const Epilogue& epilogue, T* out);
-  void add_to_filters(const Block& block, const T* in, const T* out, T* weight);
+  /// `chunks` counts in channels that are packed at one time.
+  void add_to_filters(const Block& block, const T* in, const T* out, T* weight, Interval chunks);
+  void add_to_filters(const Block& block, const T* in, const T* out, T* weight) {
+    add_to_filters(block, in, out, weight, {0, divide_up(problem_.channels, blocking_.channels)});
+  }
 
  private:
   void lay_out(const Block& block);

@@ -95,7 +95,7 @@ Correlation Correlation::transposed(int64_t row, int64_t column) const {
   return part;
 }
 
-int Correlation::workers() const { return workers_for(multiply_adds() / 32); }
+int Correlation::workers() const { return workers_for(multiply_adds() / 48); }
 
 Blocking::Blocking(const Correlation& problem, int64_t element_bytes, int64_t lanes, bool for_weight)
     : long_runs(for_weight) {
@@ -121,6 +121,8 @@ Blocking::Blocking(const Correlation& problem, int64_t element_bytes, int64_t la
     // Several images to a block cost a copy of the results, which only long sums or idle lanes repay.
     const int64_t small = problem.terms() * problem.filters >= 256 ? fewest : 3 * lanes;
     if (plane < small) images = even_share(problem.batch, pixels / plane);
+    // Two threads could not share three blocks evenly.
+    if (images > 1 && divide_up(problem.batch, images) == 3) images = divide_up(problem.batch, 2);
   }
 
   const AxisLayout across = axis_layout(problem.columns, columns, shares_columns || rows * images == 1);

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <utility>
 
 #include "ops/src/kernels/columns-inl.hpp"
@@ -122,18 +123,26 @@ inline void sum_products(std::span<const ConvTerm> results, std::span<const Conv
 /// The winners of a band whose gradient is not zero, as many are behind a rectifier.
 struct Winners {
   HWY_INLINE Winners(const float* all_grads, const int32_t* all_places, int64_t total) {
-    const hn::RebindToSigned<D> di;
     size_t kept = 0;
-    const auto keep = [&](hn::Vec<D> grad, hn::Vec<decltype(di)> place) HWY_ATTR {
-      const auto counts = hn::Not(hn::Eq(grad, hn::Zero(D())));
-      // Compressing straight to memory is slow on several processors.
-      hn::StoreU(hn::Compress(place, hn::RebindMask(di, counts)), di, places + kept);
-      hn::StoreU(hn::Compress(grad, counts), D(), grads + kept);
-      kept += hn::CountTrue(D(), counts);
-    };
-    int64_t i = 0;
-    for (; i + lanes <= total; i += lanes) keep(hn::LoadU(D(), all_grads + i), hn::LoadU(di, all_places + i));
-    if (i < total) keep(load_first(D(), all_grads + i, total - i), load_first(di, all_places + i, total - i));
+    if constexpr (has_free_masks) {
+      const hn::RebindToSigned<D> di;
+      for (int64_t i = 0; i < total; i += lanes) {
+        const auto grad = FirstLanes(D(), total - i).load(all_grads + i);
+        const auto place = FirstLanes(di, total - i).load(all_places + i);
+        const auto counts = hn::Not(hn::Eq(grad, hn::Zero(D())));
+        // Compressing straight to memory is slow on several processors.
+        hn::StoreU(hn::Compress(place, hn::RebindMask(di, counts)), di, places + kept);
+        hn::StoreU(hn::Compress(grad, counts), D(), grads + kept);
+        kept += hn::CountTrue(D(), counts);
+      }
+    } else {
+      for (int64_t i = 0; i < total; ++i) {
+        const float grad = all_grads[i];
+        grads[kept] = grad;
+        places[kept] = all_places[i];
+        kept += std::bit_cast<uint32_t>(grad) << 1U != 0 ? 1 : 0;
+      }
+    }
     count = static_cast<int64_t>(kept);
   }
 
