@@ -13,14 +13,14 @@ from results import BASELINE, Results, as_markdown, as_svg
 
 HERE = Path(__file__).resolve().parent
 PROGRAMS = sorted(source.stem for source in HERE.glob("*.cpp"))
-SIDE_BY_SIDE = ["steps", "kernels"]
+SIDE_BY_SIDE = ["steps", "kernels", "conv"]
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="./dev bench",
         description="Times steps against LibTorch and JAX, and matrix products against their limit.",
-        epilog=f"Programs: {', '.join(PROGRAMS)}. Only {' and '.join(SIDE_BY_SIDE)} have peers.",
+        epilog=f"Programs: {', '.join(PROGRAMS)}. Only {', '.join(SIDE_BY_SIDE)} have peers.",
     )
     add = parser.add_argument
     add("program", nargs="?", choices=PROGRAMS, metavar="PROGRAM", help="run this program alone")

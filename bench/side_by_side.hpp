@@ -67,6 +67,7 @@ class CommandLine {
   bool wants(const std::string& row) const {
     return rows_.empty() || std::find(rows_.begin(), rows_.end(), row) != rows_.end();
   }
+  const std::vector<std::string>& rows() const { return rows_; }
 
  private:
   std::vector<std::string> rows_;

@@ -75,7 +75,8 @@ std::vector<Row> conv_rows() {
                  {{reals({2, 4, 4, 7}), reals({6, 2, 3, 2}), reals({6})}},
                  {{{reals({1, 4, 5, 5}), reals({3, 2, 1, 1})}, "groups must be positive and divide"}}),
       conv2d_row(" depthwise", {.padding = 1, .groups = 3},
-                 {{reals({1, 3, 5, 7}), reals({3, 1, 3, 3}), reals({3})}}),
+                 {{reals({1, 3, 5, 7}), reals({3, 1, 3, 3}), reals({3})},
+                  {reals({3, 3, 3, 4}), reals({3, 1, 3, 2})}}),
       {"conv2d of a CSR batch",
        {{reals({3, 40}), reals({4, 1, 3, 2}), reals({4})}, {reals({0, 40}), reals({2, 1, 3, 3})}},
        [=](const Tensors& in) { return conv2d(in[0].to_sparse(), in[1], bias_of(in), flattened); },
@@ -101,6 +102,8 @@ std::vector<Row> conv_rows() {
       transposed_row(" with stride, padding and groups", {{2, 3}, 1, {1, 2}, 2},
                      {{reals({2, 4, 3, 2}), reals({4, 3, 3, 2}), reals({6})}},
                      {{{reals({1, 2, 1, 1}), reals({2, 1, 1, 1})}, "leaves no result"}}),
+      transposed_row(" depthwise", {.stride = {2, 3}, .padding = 1, .output_padding = 1, .groups = 5},
+                     {{reals({2, 5, 2, 3}), reals({5, 1, 3, 2}), reals({5})}}),
       transposed_row(" with an output padding beyond the stride", {.output_padding = 2, .dilation = 3},
                      {{reals({1, 2, 2, 3}), reals({2, 1, 2, 2}), reals({1})}}),
   };

@@ -29,7 +29,12 @@ struct Tensor {
 using In = const Tensor&;
 
 struct ConvOptions {
+  int64_t stride = 1;
   int64_t padding = 0;
+  int64_t groups = 1;
+};
+struct GradOptions {
+  Tensor seed;
 };
 struct EmbeddingOptions {
   bool sparse_grad = false;
@@ -69,7 +74,13 @@ inline Tensor matmul(In a, In b) {
 }
 inline Tensor linear(In x, In w, In b) { return at::linear(x.t, w.t, b.t); }
 inline Tensor conv2d(In x, In w, In b, ConvOptions options) {
-  return at::conv2d(x.t, w.t, b.t, Shape{1}, Shape{options.padding});
+  return at::conv2d(x.t, w.t, b.t, Shape{options.stride}, Shape{options.padding}, Shape{1}, options.groups);
+}
+inline std::vector<Tensor> grad(In y, const std::vector<Tensor>& inputs, const GradOptions& options) {
+  std::vector<at::Tensor> held;
+  for (In input : inputs) held.push_back(input.t);
+  held = torch::autograd::grad({y.t}, held, {options.seed.t});
+  return {held.begin(), held.end()};
 }
 inline Tensor max_pool2d(In x, int64_t k) { return at::max_pool2d(x.t, {k, k}); }
 
