@@ -1,39 +1,50 @@
 #include "compiler/src/uses.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 namespace spool::detail {
 namespace {
 
-bool any_between(const std::vector<size_t>& places, size_t after, size_t before) {
+bool any_between(std::span<const size_t> places, size_t after, size_t before) {
   const auto next = std::ranges::upper_bound(places, after);
   return next != places.end() && *next < before;
 }
 
-void note(std::vector<size_t>& places, size_t place) {
-  if (places.empty() || places.back() != place) places.push_back(place);
-}
-
 }  // namespace
 
-Uses::Uses(const Graph& graph) : graph_(graph), uses_(graph.buffers.size()) {
+Uses::Places::Places(const Graph& graph, std::vector<Value> Instruction::*operands)
+    : starts_(graph.buffers.size() + 1) {
+  std::vector<std::pair<BufferId, size_t>> found;
   for (size_t place = 0; place < graph.code.size(); ++place) {
-    const Instruction& instruction = graph.code[place];
-    if (instruction.op == nullptr) continue;
-    for (const Value& input : instruction.inputs) {
-      if (input.present()) note(uses_[input.buffer].readers, place);
+    if (graph.code[place].op == nullptr) continue;
+    const std::vector<Value>& values = graph.code[place].*operands;
+    for (auto value = values.begin(); value != values.end(); ++value) {
+      if (!value->present() || std::ranges::find(values, value->buffer, &Value::buffer) != value) continue;
+      found.emplace_back(value->buffer, place);
+      ++starts_[value->buffer];
     }
-    for (const Value& result : instruction.results) {
-      if (result.present()) note(uses_[result.buffer].writers, place);
-    }
-    if (instruction.op->can_fail) checks_.push_back(place);
-    if (instruction.op->has_effects) effects_.push_back(place);
   }
-  for (const Value& output : graph.outputs) uses_[output.buffer].is_output = true;
+  std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+  places_.resize(found.size());
+  for (auto use = found.rbegin(); use != found.rend(); ++use) places_[--starts_[use->first]] = use->second;
+}
+
+Uses::Uses(const Graph& graph)
+    : graph_(graph),
+      readers_(graph, &Instruction::inputs),
+      writers_(graph, &Instruction::results),
+      is_output_(graph.buffers.size()) {
+  for (size_t place = 0; place < graph.code.size(); ++place) {
+    const Op* op = graph.code[place].op;
+    if (op != nullptr && op->can_fail) checks_.push_back(place);
+    if (op != nullptr && op->has_effects) effects_.push_back(place);
+  }
+  for (const Value& output : graph.outputs) is_output_[output.buffer] = true;
 }
 
 std::optional<size_t> Uses::producer(BufferId buffer) const {
-  if (buffer >= uses_.size()) return std::nullopt;
+  if (buffer >= is_output_.size()) return std::nullopt;
   const Buffer& described = graph_.buffers[buffer];
   if (described.kind != Buffer::Kind::temporary || described.flexible || writers(buffer).size() != 1)
     return std::nullopt;

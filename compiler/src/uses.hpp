@@ -12,9 +12,9 @@ class Uses {
   explicit Uses(const Graph& graph);
 
   /// Ascending, each instruction once.
-  const std::vector<size_t>& readers(BufferId buffer) const { return uses_[buffer].readers; }
-  const std::vector<size_t>& writers(BufferId buffer) const { return uses_[buffer].writers; }
-  bool is_output(BufferId buffer) const { return uses_[buffer].is_output; }
+  std::span<const size_t> readers(BufferId buffer) const { return readers_.of(buffer); }
+  std::span<const size_t> writers(BufferId buffer) const { return writers_.of(buffer); }
+  bool is_output(BufferId buffer) const { return is_output_[buffer]; }
 
   /// The instruction that made a temporary of fixed size, if no other writes to it.
   std::optional<size_t> producer(BufferId buffer) const;
@@ -28,13 +28,22 @@ class Uses {
   bool can_move(size_t from, size_t to) const;
 
  private:
-  struct BufferUses {
-    std::vector<size_t> readers;
-    std::vector<size_t> writers;
-    bool is_output = false;
+  /// The lists of all buffers in one array: a list apiece would make a large graph's planning wait on malloc.
+  class Places {
+   public:
+    Places(const Graph& graph, std::vector<Value> Instruction::*operands);
+    std::span<const size_t> of(BufferId buffer) const {
+      return {places_.data() + starts_[buffer], places_.data() + starts_[buffer + 1]};
+    }
+
+   private:
+    std::vector<size_t> starts_;
+    std::vector<size_t> places_;
   };
   const Graph& graph_;
-  std::vector<BufferUses> uses_;
+  Places readers_;
+  Places writers_;
+  std::vector<bool> is_output_;
   std::vector<size_t> checks_;
   std::vector<size_t> effects_;
 };

@@ -76,7 +76,7 @@ bool should_fuse(const Graph& graph, const Uses& uses, size_t place) {
   const Instruction& product = graph.code[place];
   if (product.op != &product_op || InstructionCall(product).call().has(2)) return false;
   const Value& gradient = product.results[0];
-  const std::vector<size_t>& readers = uses.readers(gradient.buffer);
+  const std::span<const size_t> readers = uses.readers(gradient.buffer);
   if (!uses.producer(gradient.buffer) || uses.is_output(gradient.buffer) || readers.empty() ||
       !graph.covers_buffer(gradient) || ProductBatch(InstructionCall(product).call()).count != 1) {
     return false;

@@ -22,7 +22,7 @@ std::optional<size_t> scaling_of(const Graph& graph, const Uses& uses, const Val
 /// Whether `reader` alone writes its result, to a temporary of its own, which another may then write earlier.
 bool owns_result(const Graph& graph, const Uses& uses, size_t reader) {
   const Value& result = graph.code[reader].results[0];
-  const std::vector<size_t>& readers = uses.readers(result.buffer);
+  const std::span<const size_t> readers = uses.readers(result.buffer);
   return uses.producer(result.buffer) == reader && (readers.empty() || readers.front() > reader);
 }
 
