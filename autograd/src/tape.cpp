@@ -13,26 +13,6 @@
 namespace spool::detail {
 namespace {
 
-/// Undoes broadcasting and type promotion, for every op at once.
-Tensor fit_to_input(const Op& op, Tensor gradient, const Edge& edge) {
-  const Shape& wanted = edge.shape;
-  if (impl(gradient).type.shape != wanted) {
-    const Shape given = gradient.shape();
-    const int64_t lead = given.rank() - wanted.rank();
-    DimList repeated;
-    bool fits = lead >= 0;
-    for (int64_t dim = 0; dim < given.rank() && fits; ++dim) {
-      const int64_t size = dim < lead ? 1 : wanted[dim - lead];
-      if (size != given[dim]) repeated.push_back(dim);
-      fits = size == given[dim] || size == 1;
-    }
-    if (!fits) fail(op.name, "its backward rule gave shape {} for an input of shape {}", given, wanted);
-    if (!repeated.empty()) gradient = sum(gradient, repeated);
-    if (gradient.shape() != wanted) gradient = reshape(gradient, wanted);
-  }
-  return gradient.dtype() == edge.dtype ? gradient : gradient.to(edge.dtype);
-}
-
 void add_to(Tensor& total, Tensor part) { total = total.defined() ? total + part : std::move(part); }
 
 Tensor checked_seed(const char* who, const Tensor& root, const Tensor& seed) {
@@ -141,7 +121,7 @@ class TapeWalk {
     for (size_t i = 0; i < gradients.size(); ++i) {
       if (!gradients[i].defined()) continue;
       const Edge& edge = node.edges[i];
-      Tensor fitted = fit_to_input(op, std::move(gradients[i]), edge);
+      Tensor fitted = fit_to_input(op, std::move(gradients[i]), edge.shape, edge.dtype);
       add_to(edge.node ? edge.node->results[edge.result_index].grad : total_of(edge.leaf), std::move(fitted));
     }
   }
@@ -166,6 +146,24 @@ class TapeWalk {
 };
 
 }  // namespace
+
+Tensor fit_to_input(const Op& op, Tensor gradient, const Shape& wanted, DType dtype) {
+  if (impl(gradient).type.shape != wanted) {
+    const Shape given = gradient.shape();
+    const int64_t lead = given.rank() - wanted.rank();
+    DimList repeated;
+    bool fits = lead >= 0;
+    for (int64_t dim = 0; dim < given.rank() && fits; ++dim) {
+      const int64_t size = dim < lead ? 1 : wanted[dim - lead];
+      if (size != given[dim]) repeated.push_back(dim);
+      fits = size == given[dim] || size == 1;
+    }
+    if (!fits) fail(op.name, "its backward rule gave shape {} for an input of shape {}", given, wanted);
+    if (!repeated.empty()) gradient = sum(gradient, repeated);
+    if (gradient.shape() != wanted) gradient = reshape(gradient, wanted);
+  }
+  return gradient.dtype() == dtype ? gradient : gradient.to(dtype);
+}
 
 PoolVector<Ref<Node>> nodes_behind(const Tensor& root) {
   PoolVector<Ref<Node>> nodes;

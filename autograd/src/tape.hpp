@@ -10,6 +10,9 @@ struct TapeOptions {
   bool create_graph;
 };
 
+/// Undoes broadcasting and type promotion, for every op at once.
+Tensor fit_to_input(const Op& op, Tensor gradient, const Shape& wanted, DType dtype);
+
 /// Every node that `root` depends on, the latest first.
 PoolVector<Ref<Node>> nodes_behind(const Tensor& root);
 

@@ -3,6 +3,7 @@
 #include "core/src/context.hpp"
 #include "core/src/dtypes.hpp"
 #include "core/src/node.hpp"
+#include "core/src/value_reads.hpp"
 
 namespace spool::detail {
 
@@ -75,6 +76,7 @@ Tensor make_sparse(Layout layout, const Shape& shape, SparseParts parts) {
 }
 
 const std::byte* values_of(const char* who, const Tensor& tensor, const char* way_out) {
+  values_were_read = true;
   if (recording()) {
     fail(who, "cannot read a tensor's values while a step is recorded; {}",
          way_out != nullptr ? way_out

@@ -61,9 +61,14 @@ DType dtype_with(const char* who, const Tensor& x, Number number) {
   return is_floating(x.dtype()) ? x.dtype() : result_dtype(x, number);
 }
 
-Tensor scaled(const char* who, const Tensor& x, Number alpha) {
-  require_defined(who, x);
-  return alpha.real() == 1 ? x : x * alpha;
+/// `alpha * b`, in the dtype that it will have beside `a`: in its own it might wrap around or lose digits.
+Tensor scaled(const char* who, const Tensor& a, const Tensor& b, Number alpha) {
+  require_defined(who, b);
+  if (alpha.real() == 1) return b;
+  const DType dtype = common_dtype(who, a, b);
+  if (!is_floating(dtype) && is_floating(alpha.dtype()))
+    fail(who, "{} tensors need an integer alpha, got {}", dtype, alpha.real());
+  return b.to(dtype) * alpha;
 }
 
 /// Whether the op can write straight into `a`.
@@ -189,9 +194,9 @@ Tensor operator/(Number a, const Tensor& b) {
 }
 
 Tensor neg(const Tensor& x) { return -x; }
-Tensor add(const Tensor& a, const Tensor& b, Number alpha) { return a + scaled("add", b, alpha); }
+Tensor add(const Tensor& a, const Tensor& b, Number alpha) { return a + scaled("add", a, b, alpha); }
 Tensor add(const Tensor& a, Number b) { return a + b; }
-Tensor sub(const Tensor& a, const Tensor& b, Number alpha) { return a - scaled("sub", b, alpha); }
+Tensor sub(const Tensor& a, const Tensor& b, Number alpha) { return a - scaled("sub", a, b, alpha); }
 Tensor sub(const Tensor& a, Number b) { return a - b; }
 Tensor mul(const Tensor& a, const Tensor& b) { return a * b; }
 Tensor mul(const Tensor& a, Number b) { return a * b; }
@@ -200,7 +205,7 @@ Tensor div(const Tensor& a, Number b) { return a / b; }
 Tensor reciprocal(const Tensor& x) { return 1 / x; }
 
 Tensor add_(const Tensor& a, const Tensor& b, Number alpha) {
-  return add_in_place("add_", a, scaled("add_", b, alpha));
+  return add_in_place("add_", a, scaled("add_", a, b, alpha));
 }
 
 Tensor add_(const Tensor& a, Number b) {
@@ -209,7 +214,7 @@ Tensor add_(const Tensor& a, Number b) {
 }
 
 Tensor sub_(const Tensor& a, const Tensor& b, Number alpha) {
-  const Tensor term = scaled("sub_", b, alpha);
+  const Tensor term = scaled("sub_", a, b, alpha);
   if (alike("sub_", a, term)) return update("sub_", sub_op, {a, term});
   if (a.is_sparse() || term.is_sparse()) return add_in_place("sub_", a, -term);
   return update_by("sub_", a, {term}, [&](const Tensor& old) { return old - term; });

@@ -109,8 +109,7 @@ Tensor one_hot(const Tensor& labels, int64_t num_classes) {
   detail::require_defined("one_hot", labels);
   if (num_classes < -1) detail::fail("one_hot", "num_classes must be -1 or more, got {}", num_classes);
   if (num_classes == -1) {
-    if (detail::recording())
-      detail::fail("one_hot", "a compiled step cannot count the classes: give num_classes");
+    if (detail::recording()) detail::values_of("one_hot", labels, "give num_classes");
     if (labels.numel() == 0)
       detail::fail("one_hot", "cannot count the classes of no labels: give num_classes");
     num_classes = std::max<int64_t>(max(labels).item<int64_t>(), 0) + 1;

@@ -34,7 +34,8 @@ void where_backward(Backward& b) {
 void check_comparable(const char* who, const Tensor& a, const Tensor& b) {
   require_dense(who, a);
   require_dense(who, b);
-  broadcast_shapes(who, a.shape(), b.shape());
+  // Not through shape(), which would tie a plan to the present count of a sparse tensor's entries.
+  broadcast_shapes(who, impl(a).type.shape, impl(b).type.shape);
 }
 
 Tensor compare(const Op& op, const Tensor& a, const Tensor& b) {
@@ -60,6 +61,11 @@ Tensor logical(const char* who, Tensor (*combine)(const Tensor&, const Tensor&),
 
 void require_boolean(const char* who, const char* role, const Tensor& x) {
   if (checked_dtype(who, x) != DType::boolean) fail(who, "the {} must be boolean, got {}", role, x.dtype());
+}
+
+Tensor boolean_operand(const char* who, const Tensor& x) {
+  require_boolean(who, "operand", x);
+  return x;
 }
 
 Tensor filler(const char* who, const Tensor& x, const Tensor& mask, Number value) {
@@ -137,6 +143,17 @@ Tensor logical_and(const Tensor& a, const Tensor& b) { return logical("logical_a
 Tensor logical_or(const Tensor& a, const Tensor& b) { return logical("logical_or", maximum, a, b); }
 Tensor logical_xor(const Tensor& a, const Tensor& b) { return logical("logical_xor", ne, a, b); }
 Tensor logical_not(const Tensor& x) { return compare("logical_not", eq, x, false); }
+
+Tensor operator&(const Tensor& a, const Tensor& b) {
+  return logical_and(boolean_operand("&", a), boolean_operand("&", b));
+}
+Tensor operator|(const Tensor& a, const Tensor& b) {
+  return logical_or(boolean_operand("|", a), boolean_operand("|", b));
+}
+Tensor operator^(const Tensor& a, const Tensor& b) {
+  return logical_xor(boolean_operand("^", a), boolean_operand("^", b));
+}
+Tensor operator~(const Tensor& x) { return logical_not(boolean_operand("~", x)); }
 
 Tensor isnan(const Tensor& x) {
   require_dense("isnan", x);

@@ -79,18 +79,24 @@ int64_t size_along(const char* who, const Tensor& x, int64_t dim) {
 
 Tensor cat(const std::vector<Tensor>& tensors, int64_t dim) {
   if (tensors.empty()) fail("cat", "needs at least one tensor");
-  size_along("cat", tensors[0], dim);
-  const Shape first = tensors[0].shape();
+  for (const Tensor& tensor : tensors) require_defined("cat", tensor);
+  // As in PyTorch, an empty vector goes with any shape, so that a loop can start from one.
+  const auto fits_any = [&](size_t i) { return tensors[i].dim() == 1 && tensors[i].numel() == 0; };
+  size_t model = 0;
+  while (model + 1 < tensors.size() && fits_any(model)) ++model;
+  size_along("cat", tensors[model], dim);
+  const Shape first = tensors[model].shape();
   dim = wrap_dim("cat", dim, first.rank());
-  for (size_t i = 1; i < tensors.size(); ++i) {
-    require_defined("cat", tensors[i]);
-    const Shape shape = tensors[i].shape();
+  TensorList pieces(tensors.begin(), tensors.end());
+  for (size_t i = 0; i < pieces.size(); ++i) {
+    if (fits_any(i)) pieces[i] = reshape(pieces[i], first.replaced(dim, 0));
+    const Shape shape = pieces[i].shape();
     if (shape.rank() != first.rank() || shape.erased(dim) != first.erased(dim)) {
-      fail("cat", "shapes may differ only in dim {}, but tensor 0 is {} and tensor {} is {}", dim, first, i,
-           shape);
+      fail("cat", "shapes may differ only in dim {}, but tensor {} is {} and tensor {} is {}", dim, model,
+           first, i, shape);
     }
   }
-  return apply_op(cat_op, tensors, dim);
+  return apply_op(cat_op, pieces, dim);
 }
 
 Tensor stack(const std::vector<Tensor>& tensors, int64_t dim) {

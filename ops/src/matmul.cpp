@@ -1,5 +1,6 @@
 #include "ops/src/matmul.hpp"
 
+#include <spool/ops/arithmetic.hpp>
 #include <spool/ops/matmul.hpp>
 #include <spool/ops/views.hpp>
 
@@ -126,7 +127,6 @@ void require_vectors(const char* who, const Tensor& a, const Tensor& b) {
   require_defined(who, a);
   require_defined(who, b);
   if (a.dim() != 1 || b.dim() != 1) fail(who, "needs two vectors, got {} and {}", a.shape(), b.shape());
-  require_same_floating(who, a, b);
 }
 
 /// Whether this is the transpose of a row-major matrix. The product then takes that matrix, so that the
@@ -235,13 +235,14 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
 
 Tensor dot(const Tensor& a, const Tensor& b) {
   detail::require_vectors("dot", a, b);
+  detail::require_same_floating("dot", a, b);
   if (a.numel() != b.numel()) fail("dot", "sizes differ: {} and {}", a.shape(), b.shape());
   return matmul(a, b);
 }
 
 Tensor outer(const Tensor& a, const Tensor& b) {
   detail::require_vectors("outer", a, b);
-  return matmul(unsqueeze(a, 1), unsqueeze(b, 0));
+  return unsqueeze(a, 1) * b;
 }
 
 }  // namespace spool

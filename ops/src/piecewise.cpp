@@ -125,6 +125,8 @@ Tensor maximum(const Tensor& a, const Tensor& b) {
 Tensor minimum(const Tensor& a, const Tensor& b) {
   return apply_as(common_dtype("minimum", a, b), minimum_op, a, b);
 }
+Tensor maximum(const Tensor& a, Number b) { return maximum(a, operand_for("maximum", a, b)); }
+Tensor minimum(const Tensor& a, Number b) { return minimum(a, operand_for("minimum", a, b)); }
 
 Tensor clamp(const Tensor& x, Number low, Number high) {
   if (!stays_integral("clamp", x, low) || !stays_integral("clamp", x, high)) {

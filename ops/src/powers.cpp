@@ -39,7 +39,7 @@ Tensor floating_power(const Tensor& base, double exponent) {
   if (exponent == 0.5) return sqrt(base);
   if (exponent == -0.5) return rsqrt(base);
   if (exponent == -1) return 1 / base;
-  if (exponent == -2) return 1 / (base * base);
+  if (exponent == -2) return square(1 / base);  // The gradient of 1 / (x * x) overflows too early.
   return apply_op(pow_op, {base, scalar_like(base, exponent)});
 }
 

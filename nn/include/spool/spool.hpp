@@ -1,5 +1,6 @@
 // All of Spool but files (<spool/io.hpp>), Eigen (<spool/eigen.hpp>) and fmt (<spool/format.hpp>).
 #pragma once
+#include <spool/autograd/custom_op.hpp>
 #include <spool/autograd/debug.hpp>
 #include <spool/autograd/grad.hpp>
 #include <spool/compiler/compile.hpp>

@@ -238,8 +238,7 @@ Tensor compact(const Tensor& x, double max_density) {
   require_defined("compact", x);
   if (!(max_density >= 0 && max_density <= 1))
     fail("compact", "max_density must be from 0 to 1, got {}", max_density);
-  if (recording())
-    fail("compact", "cannot read values while a step is recorded; use to_sparse() or to_dense()");
+  if (recording()) values_of("compact", x, "use to_sparse() or to_dense()");
   if (x.dim() != 2) return x.to_dense();
   const bool few = static_cast<double>(x.nnz()) <= max_density * static_cast<double>(x.numel());
   return few ? x.to_sparse() : x.to_dense();
@@ -263,7 +262,7 @@ SparseSlices sparse_slices(const Tensor& x) {
 
 int64_t Tensor::nnz() const {
   require_defined("nnz", *this);
-  if (recording()) fail("nnz", "cannot read a value while a step is recorded");
+  if (recording()) values_of("nnz", *this);
   if (!is_sparse()) return count_nonzero(*this).item<int64_t>();
   const Pattern pattern = pattern_of(*this);
   return pattern.form.values_shape(entry_count("nnz", pattern.extent)).numel();

@@ -62,7 +62,9 @@ Tensor lerp_(const Tensor& start, const Tensor& end, Number weight);
 
 /// NaN on either side gives NaN. At a tie each side gets half of the gradient.
 Tensor maximum(const Tensor& a, const Tensor& b);
+Tensor maximum(const Tensor& a, Number b);
 Tensor minimum(const Tensor& a, const Tensor& b);
+Tensor minimum(const Tensor& a, Number b);
 
 /// `min(max(x, low), high)`; NaN stays NaN. The gradient passes at both bounds, unlike that of relu6.
 Tensor clamp(const Tensor& x, Number low, Number high);

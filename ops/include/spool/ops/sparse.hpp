@@ -1,5 +1,6 @@
 // Sparse tensors: CSR matrices, and the gradients that hold only some slices of a weight. See docs/sparse.md.
 #pragma once
+#include <spool/core/from_memory.hpp>
 #include <spool/core/tensor.hpp>
 
 namespace spool {
@@ -8,6 +9,17 @@ namespace spool {
 Tensor sparse_csr(const Tensor& row_ptr, const Tensor& cols, const Tensor& values, const Shape& shape);
 /// A CSR matrix from coordinates in any order. Duplicates are summed.
 Tensor sparse_coo(const Tensor& rows, const Tensor& cols, const Tensor& values, const Shape& shape);
+/// Both, from vectors or braced lists.
+template <class Index = int64_t, class Value = float>
+Tensor sparse_csr(const std::vector<Index>& row_ptr, const std::vector<Index>& cols,
+                  const std::vector<Value>& values, const Shape& shape) {
+  return sparse_csr(tensor(row_ptr), tensor(cols), tensor(values), shape);
+}
+template <class Index = int64_t, class Value = float>
+Tensor sparse_coo(const std::vector<Index>& rows, const std::vector<Index>& cols,
+                  const std::vector<Value>& values, const Shape& shape) {
+  return sparse_coo(tensor(rows), tensor(cols), tensor(values), shape);
+}
 /// The elements of `x` at the stored places of `mask`, with its layout.
 Tensor sparse_mask(const Tensor& x, const Tensor& mask);
 
