@@ -27,11 +27,7 @@ def in_each_dtype(expression: str) -> Tensor:
 
 
 def main() -> None:
-    tensors = {
-        text: in_each_dtype(text)
-        for (text,) in arguments_of("(?:PROBE|PROMOTES)")
-        if text
-    }
+    tensors = {text: in_each_dtype(text) for (text,) in arguments_of("(?:PROBE|PROMOTES)") if text}
     save_file(tensors, Path(__file__).with_suffix(".safetensors"))
 
 

@@ -88,6 +88,7 @@ void AllProbes::probe_elementwise() {
   PROBE("torch.ops.aten.threshold_backward(u, t, 0)", relu_backward(t, u));
   PROBE("", quantize(t, {}).codes());
   PROBE("", dequantize(QTensor(t, {})));
+  PROBE("", quantize_weight(t).codes);
   PROBE("", fake_quantize(t, {}));
 }
 
@@ -216,8 +217,7 @@ TEST_CASE_FIXTURE(AllProbes, "as in PyTorch, and as docs/ops.md says: the dtypes
   probe_products();
   probe_arrangement();
   probe_new_tensors();
-  check_manual_is_complete(
-      {"arange", "randperm", "is_csr", "csr_arrays", "sparse_slices", "quantize_weight"});
+  check_manual_is_complete({"arange", "randperm", "is_csr", "csr_arrays", "sparse_slices"});
 }
 
 TEST_CASE_FIXTURE(DtypeProbes, "as in PyTorch: type promotion") {

@@ -47,7 +47,5 @@ def evaluate(expression: str, variables: Mapping[str, object]) -> Any:
 
 def digest(result: Tensor) -> Tensor:
     """Dtype, rank, sizes and values in one f64 vector, which keeps the files' headers short."""
-    head = torch.tensor(
-        [DTYPES.index(result.dtype), result.dim(), *result.shape], dtype=torch.float64
-    )
+    head = torch.tensor([DTYPES.index(result.dtype), result.dim(), *result.shape], dtype=torch.float64)
     return torch.cat([head, result.detach().flatten().double()])

@@ -25,9 +25,7 @@ def joined(tensors: list[Tensor]) -> Tensor:
 
 
 def record(module: nn.Module, call: str, batches: Tensor) -> dict[str, Tensor]:
-    found = {
-        f"start.{key}": value.clone() for key, value in module.state_dict().items()
-    }
+    found = {f"start.{key}": value.clone() for key, value in module.state_dict().items()}
     module.double()
     batches = batches.double() if batches.is_floating_point() else batches
     optimizer = torch.optim.SGD(module.parameters(), lr=0.05, momentum=0.8)
@@ -35,16 +33,12 @@ def record(module: nn.Module, call: str, batches: Tensor) -> dict[str, Tensor]:
     for step in range(STEPS):
         optimizer.zero_grad()
         output = evaluate(call, {"m": module, "x": batches[step % 2]}).flatten()
-        losses.append(
-            nn.functional.mse_loss(output, torch.arange(len(output)).double().cos())
-        )
+        losses.append(nn.functional.mse_loss(output, torch.arange(len(output)).double().cos()))
         losses[-1].backward()
         optimizer.step()
     found["losses"] = joined(losses)
     found["end"] = joined([value for _, value in sorted(module.state_dict().items())])
-    found["evaluated"] = (
-        evaluate(call, {"m": module.eval(), "x": batches[0]}).detach().float()
-    )
+    found["evaluated"] = evaluate(call, {"m": module.eval(), "x": batches[0]}).detach().float()
     return found
 
 
@@ -56,15 +50,9 @@ def main() -> None:
         module = evaluate(construction, {})
         found = record(module, call, INPUTS[inputs])
         prefix = f"{name}/"
-        if state := {
-            k.removeprefix(prefix): v
-            for k, v in saved_by_spool.items()
-            if k.startswith(prefix)
-        }:
+        if state := {k.removeprefix(prefix): v for k, v in saved_by_spool.items() if k.startswith(prefix)}:
             module.float().load_state_dict(state, strict=True)
-            found["loaded"] = evaluate(
-                call, {"m": module, "x": INPUTS[inputs][0]}
-            ).detach()
+            found["loaded"] = evaluate(call, {"m": module, "x": INPUTS[inputs][0]}).detach()
         tensors |= {prefix + key: value.contiguous() for key, value in found.items()}
     save_file(tensors, Path(__file__).with_suffix(".safetensors"))
 

@@ -22,9 +22,7 @@ LEAVES = {
     "chances": torch.tensor([[0.25, 0.125, 0.625], [0.5, 0.4375, 0.0625]]),
     "cube": torch.randn(2, 3, 4),
     "matrix": torch.randn(4, 3),
-    "kinks": torch.tensor(
-        [-30, -6, -3, -1.5, -1, -0.5, 0, 0.5, 1, 2, 2.5, 3, 6, 10, 20, 30]
-    ),
+    "kinks": torch.tensor([-30, -6, -3, -1.5, -1, -0.5, 0, 0.5, 1, 2, 2.5, 3, 6, 10, 20, 30]),
     "ties": torch.tensor([[1.0, 0, 1], [-1, 0, 0]]),
     "other_ties": torch.tensor([[1.0, 0, 2], [-1, 0.5, -1]]),
     "images": torch.randn(1, 2, 4, 5),
@@ -45,30 +43,14 @@ FIXED = {
 
 def result_and_gradients(expression: str) -> Tensor:
     words = set(re.findall(r"[\w']+", expression))
-    leaves = {
-        name: LEAVES[name].double().requires_grad_()
-        for name in sorted(words & LEAVES.keys())
-    }
-    fixed = {
-        name: t.double() if t.is_floating_point() else t.clone()
-        for name, t in FIXED.items()
-    }
+    leaves = {name: LEAVES[name].double().requires_grad_() for name in sorted(words & LEAVES.keys())}
+    fixed = {name: t.double() if t.is_floating_point() else t.clone() for name, t in FIXED.items()}
     result = evaluate(expression, leaves | fixed)
     if not result.requires_grad:
         return digest(result)
-    seed = (
-        torch.arange(result.numel())
-        .double()
-        .cos()
-        .reshape(result.shape)
-        .to(result.dtype)
-    )
-    gradients = torch.autograd.grad(
-        result, list(leaves.values()), seed, materialize_grads=True
-    )
-    return torch.cat(
-        [digest(result), *(gradient.to_dense().flatten() for gradient in gradients)]
-    )
+    seed = torch.arange(result.numel()).double().cos().reshape(result.shape).to(result.dtype)
+    gradients = torch.autograd.grad(result, list(leaves.values()), seed, materialize_grads=True)
+    return torch.cat([digest(result), *(gradient.to_dense().flatten() for gradient in gradients)])
 
 
 def refusal(expression: str) -> Tensor:
@@ -82,10 +64,7 @@ def refusal(expression: str) -> Tensor:
 def main() -> None:
     tensors = {f"leaf {name}": t for name, t in LEAVES.items()}
     tensors |= {f"fixed {name}": t for name, t in FIXED.items()}
-    tensors |= {
-        text: result_and_gradients(text)
-        for (text,) in arguments_of("AGREES(?:_EAGERLY)?")
-    }
+    tensors |= {text: result_and_gradients(text) for (text,) in arguments_of("AGREES(?:_EAGERLY)?")}
     tensors |= {text: refusal(text) for (text,) in arguments_of("BOTH_REFUSE")}
     save_file(tensors, Path(__file__).with_suffix(".safetensors"))
 
