@@ -19,3 +19,7 @@ set_source_files_properties(support/without_exceptions.cpp PROPERTIES COMPILE_OP
 target_link_options(spool_tests PRIVATE
                     LINKER:--wrap=malloc,--wrap=aligned_alloc,--wrap=_Znwm,--wrap=free,--wrap=pthread_mutex_lock)
 add_test(NAME spool_tests COMMAND spool_tests)
+
+if(TARGET spool_mpi)
+  add_subdirectory(mpi)
+endif()

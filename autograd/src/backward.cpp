@@ -2,7 +2,7 @@
 #include <spool/autograd/grad.hpp>
 #include <spool/ops/arithmetic.hpp>
 
-#include "autograd/src/tape.hpp"
+#include "autograd/src/exchange.hpp"
 #include "core/src/apply.hpp"
 #include "core/src/context.hpp"
 #include "ops/src/sparse/dispatch.hpp"
@@ -12,6 +12,10 @@ namespace spool {
 using namespace detail;
 
 namespace {
+
+constinit thread_local GradientExchange gradient_exchange = nullptr;
+/// Plans depend on this flag, which turns false for good when the exchange changes.
+thread_local std::shared_ptr<bool> exchange_is_current = std::make_shared<bool>(true);
 
 /// A CSR tensor's gradient lies within its pattern; a dense tensor's is dense, or slices of it.
 Tensor in_layout_of(const Tensor& input, Tensor gradient) {
@@ -50,6 +54,11 @@ void accumulate(const Tensor& leaf, Tensor gradient) {
 
 }  // namespace
 
+void detail::set_gradient_exchange(GradientExchange exchange) {
+  gradient_exchange = exchange;
+  *std::exchange(exchange_is_current, std::make_shared<bool>(true)) = false;
+}
+
 void Tensor::backward(BackwardOptions options) const { backward(Tensor(), options); }
 
 void Tensor::backward(const Tensor& seed, BackwardOptions options) const {
@@ -57,7 +66,10 @@ void Tensor::backward(const Tensor& seed, BackwardOptions options) const {
   PoolVector<LeafGradient> found = leaf_gradients(
       *this, seed, {"backward", options.retain_graph || options.create_graph, options.create_graph});
   const ScopedValue mode(context.grad_enabled, options.create_graph);
-  for (auto& [leaf, gradient] : found) accumulate(leaf, in_layout_of(leaf, std::move(gradient)));
+  for (auto& [leaf, gradient] : found) gradient = in_layout_of(leaf, std::move(gradient));
+  if (recording()) read_flag(exchange_is_current);
+  if (gradient_exchange != nullptr) gradient_exchange(found);
+  for (auto& [leaf, gradient] : found) accumulate(leaf, std::move(gradient));
 }
 
 std::vector<Tensor> grad(const Tensor& y, const std::vector<Tensor>& inputs, const GradOptions& options) {

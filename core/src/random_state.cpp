@@ -27,7 +27,8 @@ void check_next_key(const Call& /*call*/, ResultTypes& results) {
 void choose_next_key(const Call& /*call*/, Kernel& kernel) {
   kernel.set([](const Buffers& buffers) {
     auto* state = buffers.out<int64_t>(0);
-    buffers.out<int64_t>(1)[0] = state[0];
+    buffers.out<int64_t>(1)[0] =
+        state[0] ^ static_cast<int64_t>(static_cast<uint64_t>(random_stream_of_replica) * 0xd1342543de82ef95);
     buffers.out<int64_t>(1)[1] = state[1]++;
   });
 }

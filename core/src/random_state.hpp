@@ -9,6 +9,9 @@ Tensor random_state();
 /// The same two numbers, without allocating.
 int64_t* random_state_data() noexcept;
 
+/// Processes that train together share one random state, and differ in this number, which enters every key.
+inline constinit thread_local int64_t random_stream_of_replica = 0;
+
 /// Updates the state, and gives its earlier value as its second result.
 extern const Op next_key_op;
 /// A new i64 [2] key.

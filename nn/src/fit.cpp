@@ -10,7 +10,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/src/fail.hpp"
+#include "core/src/context.hpp"
+#include "core/src/random_state.hpp"
 #include "nn/src/fit_options.hpp"
 #include "nn/src/fit_state.hpp"
 #include "nn/src/mode_scope.hpp"
@@ -30,6 +31,7 @@ class Fitter {
     state_.rows = data_.x.size(0);
     state_.batch_size = options_.batch_size;
     state_.sums.resize(options_.metrics.size() + 2);
+    const ScopedValue same_for_all(random_stream_of_replica, 0);
     state_.seed = randint(0, int64_t{1} << 62, {}).item<uint64_t>();
     if (options_.early_stopping.patience > 0 && options_.early_stopping.restore_best) keep_weights();
     step_ = [this](const Tensor& x, const Tensor& y) { return train_step(x, y); };
@@ -42,6 +44,7 @@ class Fitter {
     if (options_.stop_on_signal) signals.emplace();
     notify(&Callback::on_start);
     started_ = true;
+    require_same_start();
     split_data();
     while (state_.epoch < options_.epochs && !is_out_of_patience() && !state_.history.interrupted)
       run_epoch();
@@ -55,8 +58,6 @@ class Fitter {
  private:
   friend class spool::FitRun;
 
-  /// One replica's rows of a batch. Where it has none it gets one of weight 0, since it must join in every
-  /// step.
   struct Shard {
     Tensor x;
     Tensor y;
@@ -66,11 +67,25 @@ class Fitter {
   Shard shard_of(const Tensor& x, const Tensor& y) const {
     const int64_t rows = x.size(0);
     if (replicas_.count == 1) return {x, y, static_cast<double>(rows)};
-    const int64_t begin = rows * replicas_.rank / replicas_.count;
-    const int64_t end = rows * (replicas_.rank + 1) / replicas_.count;
-    const int64_t taken = std::max(end, begin + 1);
-    return {slice(x, 0, begin, taken).clone(), slice(y, 0, begin, taken).clone(),
-            static_cast<double>(end - begin)};
+    const ReplicaRows own(rows, replicas_.rank, replicas_.count);
+    return {slice(x, 0, own.begin, own.end).clone(), slice(y, 0, own.begin, own.end).clone(),
+            static_cast<double>(own.count)};
+  }
+
+  /// Replicas that start from different places would average gradients of different weights.
+  void require_same_start() const {
+    const std::vector<int64_t> own{state_.rows, options_.batch_size, state_.epoch, state_.batch,
+                                   static_cast<int64_t>(state_.seed % (1U << 31))};
+    std::vector<double> sums(own.begin(), own.end());
+    replicas_.sum(sums);
+    for (size_t i = 0; i < own.size(); ++i) {
+      if (sums[i] == static_cast<double>(own[i] * replicas_.count)) continue;
+      fail("fit",
+           "all ranks need the same data, batch size and seed, and must see the same checkpoint; rank {} has "
+           "{} rows "
+           "in batches of {}, and is at batch {} of epoch {}",
+           replicas_.rank, own[0], own[1], own[3] + 1, own[2] + 1);
+    }
   }
 
   /// The loss, then the metrics.

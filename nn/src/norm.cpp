@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "core/src/apply.hpp"
+#include "nn/src/replicas.hpp"
 
 namespace spool::nn {
 namespace {
@@ -67,17 +68,20 @@ BatchNormState::BatchNormState(const char* who, int64_t num_features, BatchNormO
 
 Tensor BatchNormState::normalize(const char* who, const Tensor& x, bool training) const {
   if (x.size(1) != num_features_) fail(who, "needs {} channels in dim 1, got {}", num_features_, x.shape());
-  if (!training || !running_mean.defined()) {
+  if (!training) {
     return batch_norm(x, running_mean, running_var, weight, bias,
                       {.training = !running_mean.defined(), .eps = options_.eps});
   }
+  const auto by_batch = detail::thread_replicas.batch_norm;
+  if (!running_mean.defined())
+    return by_batch(x, {}, {}, weight, bias, {.training = true, .eps = options_.eps});
   // The share of a plain average changes from step to step, so it is a tensor, and applied afterwards.
   const bool averaged = !options_.momentum.has_value();
   const Tensor mean = averaged ? running_mean.clone() : running_mean;
   const Tensor variance = averaged ? running_var.clone() : running_var;
   const Tensor y =
-      batch_norm(x, mean, variance, weight, bias,
-                 {.training = true, .momentum = options_.momentum.value_or(1), .eps = options_.eps});
+      by_batch(x, mean, variance, weight, bias,
+               {.training = true, .momentum = options_.momentum.value_or(1), .eps = options_.eps});
   add_(num_batches_tracked, 1);
   if (averaged) {
     const Tensor share = reciprocal(num_batches_tracked.to(mean.dtype()));

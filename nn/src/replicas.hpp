@@ -1,5 +1,8 @@
-// The processes that train one model together, as far as fit() must know them.
+// The processes that train one model together, as far as fit() and the layers must know them.
 #pragma once
+#include <spool/ops/norm.hpp>
+
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <span>
@@ -15,6 +18,18 @@ struct Replicas {
   std::function<void(std::span<double>)> sum = [](std::span<double>) {};
   /// Is told, before each step, this replica's share of the batch: the weight of its gradients in their mean.
   std::function<void(double)> set_share = [](double) {};
+  /// Is called in training, and takes its statistics over all replicas.
+  decltype(&spool::batch_norm) batch_norm = spool::batch_norm;
+};
+
+/// One replica's rows of a batch. Where it has none it takes one that counts for nothing, since it must join
+/// in every step.
+struct ReplicaRows {
+  ReplicaRows(int64_t rows, int64_t rank, int64_t replicas)
+      : begin(rows * rank / replicas),
+        count(rows * (rank + 1) / replicas - begin),
+        end(begin + std::max<int64_t>(count, 1)) {}
+  int64_t begin, count, end;
 };
 
 /// What a fit() on this thread works with. A back end for several processes overwrites it.

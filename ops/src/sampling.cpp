@@ -11,6 +11,8 @@
 
 #include <bit>
 
+#include "core/src/context.hpp"
+#include "core/src/random_state.hpp"
 #include "ops/src/checks.hpp"
 #include "ops/src/pointwise.hpp"
 
@@ -48,6 +50,8 @@ Tensor bernoulli(const Tensor& probabilities) {
 
 Tensor randperm(int64_t n, Device device) {
   if (n < 0) fail("randperm", "n must not be negative, got {}", n);
+  // Processes that train together must shuffle and split their data alike.
+  const ScopedValue same_for_all(random_stream_of_replica, 0);
   return argsort(randint(INT64_MIN, INT64_MAX, {n}, DType::i64, device));
 }
 

@@ -20,7 +20,7 @@ namespace {
 
 /// Random operands, and the definition in terms of f64 sums, which are exact.
 struct Int8Trial {
-  Int8Trial(uint32_t seed) : engine(seed) { manual_seed(seed); }
+  explicit Int8Trial(uint32_t seed) : workers(seed % 12 == 0 ? 3 : 1), engine(seed) { manual_seed(seed); }
   int64_t from(int64_t low, int64_t high) { return low + static_cast<int64_t>(engine()) % (high - low + 1); }
 
   void draw(const Shape& x_shape, const Shape& weight_shape) {
@@ -42,6 +42,7 @@ struct Int8Trial {
     return clamp(y, activation.low, activation.high);
   }
 
+  const ForcedWorkers workers;
   std::mt19937 engine;
   QTensor x;
   QWeight weight;
@@ -54,7 +55,6 @@ void with_each_form(const std::function<void()>& test) {
   for (const bool bytes : {true, false}) {
     INFO("byte products: ", bytes);
     const detail::ScopedValue form(kernels::use_byte_products, bytes);
-    const ForcedWorkers workers(bytes ? 1 : 3);
     test();
   }
 }

@@ -38,13 +38,13 @@ class BatchSource {
 }  // namespace detail
 
 /// A range of `std::array<Tensor, count>`. Each batch is a copy of its rows.
-template <size_t count>
+template <size_t count, class Source = detail::BatchSource>
 class Batches {
  public:
   struct End {};
   class Iterator {
    public:
-    explicit Iterator(const detail::BatchSource& source)
+    explicit Iterator(const Source& source)
         : source_(&source), order_(source.draw_order()), batch_(source.first()) {}
     std::array<Tensor, count> operator*() const {
       std::array<Tensor, count> batch;
@@ -58,7 +58,7 @@ class Batches {
     bool operator==(End /*end*/) const { return batch_ >= source_->last(); }
 
    private:
-    const detail::BatchSource* source_;
+    const Source* source_;
     Tensor order_;
     int64_t batch_;
   };
@@ -70,7 +70,7 @@ class Batches {
   int64_t size() const { return source_.last() - source_.first(); }
 
  private:
-  detail::BatchSource source_;
+  Source source_;
 };
 
 /// The tensors, dense or CSR, have the same size along dim 0.

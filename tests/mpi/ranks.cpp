@@ -1,0 +1,216 @@
+// Runs under mpirun, on any number of ranks. Each case also trains alone, before it shares its model.
+#define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN
+#include <spool/mpi.hpp>
+#include <spool/spool.hpp>
+
+#include <cmath>
+
+#include "tests/support/expect.hpp"
+
+namespace spool::test {
+namespace {
+
+/// The last batch of 8 has one row, so all ranks but one are left without.
+struct Samples {
+  explicit Samples(int64_t rows = 25) : x((manual_seed(1), randn({rows, 6}))), y(randint(0, 3, {rows})) {}
+  Tensor x;
+  Tensor y;
+};
+
+nn::Sequential seeded_mlp(uint64_t seed = 2) {
+  manual_seed(seed);
+  return nn::Sequential(nn::Linear(6, 9), nn::Tanh(), nn::Linear(9, 3));
+}
+
+void check_same_state(const nn::Module& model, const nn::Module& expected, double tolerance = 2e-5) {
+  const StateDict state = expected.state_dict();
+  for (const auto& entry : model.state_dict()) {
+    INFO(entry.first);
+    CHECK(is_close(entry.second, state.at(entry.first), tolerance));
+  }
+}
+
+using Learn = std::function<Tensor(const Tensor&, const Tensor&)>;
+
+Learn learner(const nn::Module& model, optim::Optimizer& optimizer) {
+  return [&](const Tensor& x, const Tensor& y) {
+    optimizer.zero_grad();
+    Tensor loss = cross_entropy(model(x), y);
+    loss.backward();
+    clip_grad_norm_(model.parameters(), 0.5);
+    optimizer.step();
+    return loss;
+  };
+}
+
+/// Two shuffled epochs with clipping: alone, then shared eagerly, then shared and compiled.
+void check_matches_one_process(const nn::Sequential& start, const Tensor& x, const Tensor& y,
+                               double momentum = 0.9) {
+  const BatchOptions options{.size = 8, .shuffle = true};
+  const nn::Sequential alone = start.clone();
+  optim::SGD sgd(alone.parameters(), {.lr = 0.1, .momentum = momentum});
+  std::vector<double> losses;
+  manual_seed(3);
+  for (int epoch = 0; epoch < 2; ++epoch) {
+    for (auto [in, labels] : batches({x, y}, options))
+      losses.push_back(learner(alone, sgd)(in, labels).item<double>());
+  }
+  for (const bool compiled : {false, true}) {
+    INFO("compiled: ", compiled);
+    const nn::Sequential model = start.clone();
+    optim::SGD shared_sgd(model.parameters(), {.lr = 0.1, .momentum = momentum});
+    const mpi::DataParallel parallel(model);
+    Learn step = [&](const Tensor& in, const Tensor& labels) {
+      return mpi::mean(learner(model, shared_sgd)(in, labels));
+    };
+    if (compiled) step = compile(step);
+    std::vector<Tensor> found;
+    manual_seed(3 + static_cast<uint64_t>(mpi::rank()));
+    for (int epoch = 0; epoch < 2; ++epoch) {
+      for (auto [in, labels] : mpi::batches({x, y}, options)) found.push_back(step(in, labels).detach());
+    }
+    CHECK(has_values(stack(found), losses, 2e-5));
+    check_same_state(model, alone);
+    parallel.check_in_sync();
+  }
+}
+
+TEST_CASE("dense gradients") {
+  const Samples data;
+  check_matches_one_process(seeded_mlp(), data.x, data.y);
+  check_matches_one_process(seeded_mlp().to(DType::f64), data.x.to(DType::f64), data.y);
+}
+
+TEST_CASE("batch norm takes its statistics over all ranks") {
+  const Samples data(26);
+  const nn::Sequential model(nn::Conv1d(2, 4, 2), nn::BatchNorm1d(4, {.momentum = std::nullopt}),
+                             nn::Flatten(), nn::Linear(8, 5), nn::BatchNorm1d(5, {.eps = 0.1}),
+                             nn::Linear(5, 3));
+  check_matches_one_process(model, reshape(data.x, {-1, 2, 3}), data.y);
+}
+
+TEST_CASE("sparse gradients travel as rows") {
+  const Samples data;
+  const Tensor ids = randint(0, 30, {25, 2}) * 167;
+  const nn::Sequential model(nn::Embedding(5000, 16, {.sparse_grad = true}), nn::Flatten(),
+                             nn::Linear(32, 3));
+  check_matches_one_process(model, ids, data.y, 0);
+  const Tensor features = (randn({25, 40}) * (rand({25, 40}) < 0.1)).to_sparse();
+  check_matches_one_process(nn::Sequential(nn::Linear(40, 3)), features, data.y, 0);
+
+  const mpi::DataParallel parallel(model);
+  const auto step = compile([&](const Tensor& x) { mean(model(x)).backward(); });
+  const int64_t before = mpi::bytes_exchanged();
+  step(mpi::shard(ids));
+  CHECK(mpi::bytes_exchanged() - before < 3000);
+  CHECK(model.parameters()[0].grad().is_sparse());
+}
+
+TEST_CASE("gradients accumulate over batches") {
+  const Samples data;
+  const auto gradient = [&](bool shared) {
+    const nn::Sequential model = seeded_mlp();
+    std::optional<mpi::DataParallel> parallel;
+    if (shared) parallel.emplace(model);
+    for (auto [x, y] : batches({data.x, data.y}, {.size = 7})) {
+      cross_entropy(model(shared ? mpi::shard(x) : x), shared ? mpi::shard(y) : y).backward();
+    }
+    return model.parameters()[0].grad();
+  };
+  CHECK(is_close(gradient(true), gradient(false)));
+}
+
+TEST_CASE("all start from rank 0's weights, and draw their own dropout masks") {
+  const nn::Sequential model = seeded_mlp(2 + static_cast<uint64_t>(mpi::rank()));
+  const mpi::DataParallel parallel(model);
+  parallel.check_in_sync();
+  const Tensor order = randperm(50);
+  CHECK(same_bits(mpi::sum(order), order * mpi::size()));
+  const auto draw = compile([](const Tensor& x) { return dropout(x, 0.5); });
+  const Tensor kept = mpi::sum(draw(ones({200})) > 0);
+  CHECK(any(ne(remainder(kept, mpi::size()), 0)).item<bool>() == (mpi::size() > 1));
+}
+
+TEST_CASE("a step that was compiled alone records again once its model is shared") {
+  const Samples data;
+  const nn::Sequential model = seeded_mlp();
+  optim::SGD sgd(model.parameters(), {.lr = 0.1});
+  const auto step = compile(learner(model, sgd));
+  const auto run = [&] { step(mpi::shard(data.x).clone(), mpi::shard(data.y).clone()); };
+  run();
+  run();
+  const mpi::DataParallel parallel(model);
+  run();
+  parallel.check_in_sync();
+}
+
+TEST_CASE("a batch that one rank refuses or finds not finite changes nothing on any") {
+  const Samples data(12);
+  const Tensor bad_labels = cat({slice(data.y, 0, 0, 11), longs({7})});
+  const Tensor bad_x = cat({slice(data.x, 0, 0, 11), full({1, 6}, NAN)});
+  const nn::Sequential alone = seeded_mlp();
+  optim::SGD sgd(alone.parameters(), {.lr = 0.1, .momentum = 0.9});
+  learner(alone, sgd)(data.x, data.y);
+  for (const bool compiled : {false, true}) {
+    const nn::Sequential model = seeded_mlp();
+    optim::SGD shared_sgd(model.parameters(), {.lr = 0.1, .momentum = 0.9});
+    const mpi::DataParallel parallel(model);
+    Learn step = learner(model, shared_sgd);
+    if (compiled) step = compile(step, {.skip_nonfinite = true});
+    const bool is_last = mpi::rank() == mpi::size() - 1;
+    for (int twice = 0; twice < 2; ++twice) {
+      CHECK(refuses([&] { step(mpi::shard(data.x), mpi::shard(bad_labels)); },
+                    {is_last ? "7" : "has given up this batch"}));
+    }
+    if (compiled) step(mpi::shard(bad_x), mpi::shard(data.y));
+    step(mpi::shard(data.x), mpi::shard(data.y));
+    check_same_state(model, alone);
+    parallel.check_in_sync();
+  }
+}
+
+TEST_CASE("a rank without a share adds nothing, not even NaN") {
+  mpi::set_share(mpi::rank() == 0 ? 3 : 0);
+  CHECK(has_values(mpi::mean(full({2}, mpi::rank() == 0 ? 5 : NAN)), {5, 5}));
+  CHECK(has_values(mpi::sum(full({}, 2, DType::i32)), {2.0 * static_cast<double>(mpi::size())}));
+  CHECK(refuses([] { mpi::set_share(-1); }, {"mpi::set_share", "-1"}));
+  CHECK(refuses([] { compile([](const Tensor& x) { return mpi::shard(x); })(ones({4})); }, {"outside"}));
+}
+
+TEST_CASE("ranks that disagree all get an error") {
+  if (mpi::size() == 1) return;
+  const bool odd = mpi::rank() == 1;
+  mpi::set_share(1);
+  CHECK(refuses([&] { const mpi::DataParallel parallel(nn::Sequential(nn::Linear(4, odd ? 3 : 2))); },
+                {"the models differ", "rank 0 has (0): Linear(4, 2)", "rank 1 has (0): Linear(4, 3)"}));
+  CHECK(refuses([&] { mpi::sum(ones({odd ? 3 : 2})); }, {"different exchanges"}));
+  CHECK(refuses([&] { mpi::batches({ones({odd ? 5 : 6})}, {.size = 2}).begin(); }, {"differ in their rows"}));
+  const nn::Sequential model = seeded_mlp();
+  const mpi::DataParallel parallel(model);
+  CHECK(refuses([&] { sum(odd ? model(ones({6})) : model[0](ones({6}))).backward(); }, {"same parameters"}));
+  CHECK(!model.parameters()[0].grad().defined());
+  if (odd) model.state_dict().at("2.bias").zero_();
+  CHECK(refuses([&] { parallel.check_in_sync(); }, {"drifted apart", "2.bias", "rank 1"}));
+}
+
+TEST_CASE("fit() gives the history and the weights of one process") {
+  const Samples data(42);
+  const auto fitted = [&](const nn::Module& model) {
+    optim::Adam adam(model.parameters(), {.lr = 0.01});
+    manual_seed(4);
+    return fit(model, adam, {data.x, data.y},
+               {.epochs = 3, .batch_size = 8, .validation_split = 0.2, .out = nullptr});
+  };
+  const nn::Sequential alone = seeded_mlp();
+  const History expected = fitted(alone);
+  const nn::Sequential model = seeded_mlp();
+  const mpi::DataParallel parallel(model);
+  const History history = fitted(model);
+  for (const Series& series : expected.series)
+    CHECK(has_values(tensor(history[series.name]), series.values, 1e-5));
+  check_same_state(model, alone);
+  parallel.check_in_sync();
+}
+
+}  // namespace
+}  // namespace spool::test
