@@ -14,6 +14,12 @@ set(SPOOL_VECTOR_TARGETS "AVX3;AVX2;SSE4;NEON" CACHE STRING "Highway targets to 
 set(SPOOL_OPTIMIZATION -O2 CACHE STRING "How far to optimize the libraries, in every build type")
 set(CMAKE_CXX_EXTENSIONS OFF)
 
+cmake_path(GET CMAKE_CXX_COMPILER FILENAME compiler_name)
+# A conda environment's compiler goes with its libraries, and not with the system's.
+if(DEFINED ENV{CONDA_PREFIX} AND CMAKE_CXX_COMPILER STREQUAL "$ENV{CONDA_PREFIX}/bin/${compiler_name}")
+  list(APPEND CMAKE_PREFIX_PATH $ENV{CONDA_PREFIX})
+endif()
+
 include(cmake/targets.cmake)
 include(cmake/spool.cmake)
 if(SPOOL_CUDA)

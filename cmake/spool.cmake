@@ -20,6 +20,10 @@ spool_installed_needs(spool FIND fmt hwy "Eigen3 NO_MODULE" Threads REQUIRES fmt
 
 # Any code that asks Highway for its targets needs these, to see the same ones as the library.
 set(vector_targets ${SPOOL_VECTOR_TARGETS} EMU128 SCALAR)
+if(NEON IN_LIST vector_targets AND hwy_VERSION VERSION_GREATER_EQUAL 1.0.5)
+  # No kernel uses AES, which a Raspberry Pi 4 lacks, and which these versions' plain NEON target checks for.
+  list(TRANSFORM vector_targets REPLACE "^NEON$" NEON_WITHOUT_AES)
+endif()
 list(TRANSFORM vector_targets PREPEND HWY_)
 list(JOIN vector_targets "|" vector_targets)
 set(SPOOL_HIGHWAY_DEFINITIONS HWY_BROKEN_EMU128=0 "HWY_DISABLED_TARGETS=~(${vector_targets})")

@@ -65,7 +65,7 @@ int64_t count_of(const std::vector<Tensor>& tensors) {
 }
 
 /// Adds the rows of a module and of all below it, and gives its result if `input` is defined.
-Tensor describe(Table& table, const nn::Module& module, const std::string& name, size_t depth,
+Tensor summarize_into(Table& table, const nn::Module& module, const std::string& name, size_t depth,
                 const Tensor& input) {
   const size_t row = table.size();
   const std::string settings = module.settings();
@@ -76,7 +76,7 @@ Tensor describe(Table& table, const nn::Module& module, const std::string& name,
   const bool is_chain = module.is<nn::Sequential>();
   Tensor passed = is_chain ? input : Tensor();
   for (const nn::NamedModule& child : module.named_children())
-    passed = describe(table, *child.module, child.name, depth + 1, passed);
+    passed = summarize_into(table, *child.module, child.name, depth + 1, passed);
   if (!input.defined()) return {};
   Tensor output = is_chain ? passed : module(input);
   table[row][2] = to_string(output.shape());
@@ -160,7 +160,7 @@ std::string nn::summary(const Module& model, const Tensor& input) {
   const NoGrad no_grad;
   const ModeScope evaluation(model, false);
   Table table{{"layer", "type", input.defined() ? "output" : "", "parameters"}};
-  describe(table, model, "model", 0, input);
+  summarize_into(table, model, "model", 0, input);
   std::vector<Tensor> trained = model.parameters();
   std::erase_if(trained, [](const Tensor& parameter) { return !parameter.requires_grad(); });
   return fmt::format("{}{} of {} parameters are trained; {} more values are in buffers\n", aligned(table, 3),
