@@ -1,5 +1,9 @@
 set(SPOOL_TEST_FILTER "." CACHE STRING "Build only the test files whose path matches this regular expression")
 find_package(doctest REQUIRED)
+if(CMAKE_UNITY_BUILD)
+  # Under a new Clang, doctest would name its functions by line, and those of two files would collide.
+  target_compile_definitions(doctest::doctest INTERFACE DOCTEST_COUNTER=__COUNTER__)
+endif()
 
 file(GLOB support CONFIGURE_DEPENDS support/*.cpp table/table.cpp table/driver.cpp)
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp table/rows/*.cpp)

@@ -1,4 +1,6 @@
 // Convolutions and pooling.
+#include <algorithm>
+
 #include "compiler/src/c/emitter.hpp"
 
 namespace spool::detail::c {

@@ -161,7 +161,7 @@ void apply_filters(const ConvBlock& block, const LiveTerms& live, const T* packe
 
 /// The sum of the vector's 128-bit blocks.
 template <class D>
-HWY_INLINE auto sum_of_blocks(D d, hn::Vec<D> values) {
+HWY_INLINE auto sum_of_blocks(D /*d*/, hn::Vec<D> values) {
   if constexpr (lanes_of<D> == 4) {
     return values;
   } else {
