@@ -30,18 +30,11 @@ class ColumnReader {
     }
   }
 
-  /// NaN for a missing cell.
-  float number(const std::vector<std::string_view>& cells, int64_t line) {
-    const std::string_view cell = cells[source_];
-    if (is_missing(cell)) return NAN;
-    const double value = read_number(cell).with(decimal_);
-    if (!std::isfinite(static_cast<float>(value))) {
-      table_.refuse(line, source_,
-                    fmt::format("{} is not finite in f32; correct it, or list it in the missing option",
-                                excerpt(cell)));
-    }
-    sum_ += value;
-    return static_cast<float>(value);
+  /// NaN for a missing cell. `known` is the row of the plan's values.
+  float number(const std::vector<std::string_view>& cells, const float* known, int64_t line) {
+    const float value = std::isfinite(known[source_]) ? known[source_] : read(cells[source_], line);
+    sum_ += std::isnan(value) ? 0 : value;
+    return value;
   }
 
   /// no_class for a missing cell, and for one that the encoding does not know.
@@ -64,6 +57,17 @@ class ColumnReader {
   }
 
  private:
+  float read(std::string_view cell, int64_t line) {
+    if (is_missing(cell)) return NAN;
+    const double value = read_number(cell).with(decimal_);
+    if (!std::isfinite(static_cast<float>(value))) {
+      table_.refuse(line, source_,
+                    fmt::format("{} is not finite in f32; correct it, or list it in the missing option",
+                                excerpt(cell)));
+    }
+    return static_cast<float>(value);
+  }
+
   bool is_missing(std::string_view cell) { return table_.is_missing(cell) && ++missing_ > 0; }
 
   const CsvTable& table_;
@@ -120,6 +124,7 @@ class TensorFiller {
 
   void fill_row(const std::vector<std::string_view>& cells, int64_t row, int64_t line) {
     float* out = values<float>(data_.features) + row * width_;
+    const float* known = &plan_.values[static_cast<size_t>(row) * cells.size()];
     for (size_t i = 0; i < readers_.size(); ++i) {
       const io::CsvColumn& column = plan_.encoding.columns[i];
       if (column.is_text()) {
@@ -127,7 +132,7 @@ class TensorFiller {
         if (const int64_t category = readers_[i].category(cells, line); category != no_class)
           out[category] = 1;
       } else {
-        *out = readers_[i].number(cells, line);
+        *out = readers_[i].number(cells, known, line);
       }
       out += feature_count(column);
     }
@@ -135,7 +140,7 @@ class TensorFiller {
     if (plan_.encoding.target->is_text()) {
       values<int64_t>(data_.labels)[row] = target_->category(cells, line);
     } else {
-      values<float>(data_.labels)[row] = target_->number(cells, line);
+      values<float>(data_.labels)[row] = target_->number(cells, known, line);
     }
   }
 

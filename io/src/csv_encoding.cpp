@@ -59,7 +59,9 @@ std::vector<std::vector<std::string>> find_categories(const CsvTable& table, std
 void note_lookalikes(CsvTable& table, const io::CsvColumn& column) {
   std::map<std::string, const std::string*> by_folded;
   for (const std::string& category : column.categories) {
-    const auto [entry, is_new] = by_folded.emplace(folded(category), &category);
+    std::string key = folded(category);
+    if (key.ends_with('.')) key.pop_back();
+    const auto [entry, is_new] = by_folded.emplace(key, &category);
     if (is_new) continue;
     table.notes.push_back(fmt::format("{} and {} in {} are two categories", excerpt(*entry->second),
                                       excerpt(category), excerpt(column.name)));
@@ -118,7 +120,7 @@ CsvPlan learn_encoding(CsvTable& table) {
   std::vector<Role> roles = given_roles(table, plan.target_source);
   std::vector<bool> unknown(roles.size());
   for (size_t i = 0; i < roles.size(); ++i) unknown[i] = roles[i] == Role::unknown;
-  const std::vector<ColumnSurvey> surveys = survey(table, plan.rows, unknown);
+  const std::vector<ColumnSurvey> surveys = survey(table, plan.rows, unknown, plan.values);
 
   std::vector<size_t> numeric;
   for (size_t i = 0; i < roles.size(); ++i) {
@@ -187,7 +189,7 @@ CsvPlan match_encoding(CsvTable& table, const io::CsvEncoding& encoding) {
          list_of(table.names));
   }
   if (encoding.target) plan.target_source = locate(*encoding.target);
-  plan.decimal = choose_decimal(table, survey(table, plan.rows, is_numeric), numeric);
+  plan.decimal = choose_decimal(table, survey(table, plan.rows, is_numeric, plan.values), numeric);
   return plan;
 }
 

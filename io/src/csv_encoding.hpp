@@ -10,6 +10,7 @@ struct CsvPlan {
   std::vector<size_t> sources;  ///< One for each of the encoding's columns.
   std::optional<size_t> target_source;
   std::vector<CsvRow> rows;
+  std::vector<float> values;  ///< [rows, the table's columns], as survey() gives them.
   char decimal = '.';
 };
 

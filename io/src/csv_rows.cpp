@@ -15,7 +15,7 @@ namespace {
 /// Feeds libcsv a line at a time, which keeps the line numbers, and all allocation out of its callbacks.
 class Splitter {
  public:
-  Splitter(CsvRows& result, char delimiter) : result_(result) {
+  Splitter(CsvRows& result, char delimiter) : result_(result), delimiter_(delimiter) {
     csv_init(&parser_, strict);
     csv_set_delim(&parser_, static_cast<unsigned char>(delimiter));
     csv_set_blk_size(&parser_, 1 << 16);
@@ -27,17 +27,21 @@ class Splitter {
   /// `line` is without its line end.
   void add_line(std::string_view line, int64_t number) {
     if (row_.line == 0) row_ = {.line = number, .first_byte = size_};
-    // Cells take no more room than their text, and the line end gives the last one its NUL.
-    pending_ += line.size() + 1;
+    // A cell's size takes the room of its delimiter or line end; a long cell needs one byte more.
+    pending_ += line.size() + 2 + line.size() / long_cell;
     if (result_.bytes.size() < row_.first_byte + pending_)
       result_.bytes.resize(row_.first_byte + pending_ + 4096);
-    if (!feed(line) || !feed("\n")) {
+    if (row_.line == number && line.find('"') == std::string_view::npos) {
+      add_unquoted(line);
+    } else if (!feed(line) || !feed("\n")) {
       result_.error = fmt::format(
           "line {}, column {}: text follows a closing quote{}; write a quote inside a "
           "quoted cell as \"\"",
           number, row_.cells + 1,
           number == row_.line ? "" : fmt::format(" in the row from line {}", row_.line));
-    } else if (row_ended_) {
+      return;
+    }
+    if (row_ended_) {
       if (row_.filled > 0) result_.rows.push_back(row_);
       row_ = {};
       pending_ = 0;
@@ -53,8 +57,18 @@ class Splitter {
  private:
   static constexpr unsigned char strict = CSV_STRICT | CSV_REPALL_NL;
 
+  /// Through libcsv, such lines would take a quarter of the whole load.
+  void add_unquoted(std::string_view line) {
+    for (size_t begin = 0; begin <= line.size();) {
+      const size_t end = std::min(line.find(delimiter_, begin), line.size());
+      add_cell(line.substr(begin, end - begin));
+      begin = end + 1;
+    }
+    row_ended_ = true;
+  }
+
   size_t parse(std::string_view text) {
-    return csv_parse(&parser_, text.data(), text.size(), add_cell, end_row, this);
+    return csv_parse(&parser_, text.data(), text.size(), on_cell, end_row, this);
   }
 
   bool feed(std::string_view text) {
@@ -70,18 +84,21 @@ class Splitter {
     }
   }
 
-  static void add_cell(void* text, size_t size, void* splitter) {
-    Splitter& self = *static_cast<Splitter*>(splitter);
-    std::string_view cell(static_cast<const char*>(text), size);
+  static void on_cell(void* text, size_t size, void* splitter) {
+    static_cast<Splitter*>(splitter)->add_cell({static_cast<const char*>(text), size});
+  }
+
+  void add_cell(std::string_view cell) {
     const auto is_plain = [](char byte) { return byte > ' ' && byte <= '~'; };
     if (!cell.empty() && !(is_plain(cell.front()) && is_plain(cell.back()))) cell = trimmed(cell);
-    ++self.row_.cells;
+    ++row_.cells;
+    result_.bytes[size_++] = static_cast<char>(std::min(cell.size(), long_cell));
     if (!cell.empty()) {
-      ++self.row_.filled;
-      self.row_.used = self.row_.cells;
-      std::memcpy(self.result_.bytes.data() + self.size_, cell.data(), cell.size());
+      ++row_.filled;
+      row_.used = row_.cells;
+      std::memcpy(result_.bytes.data() + size_, cell.data(), cell.size());
     }
-    self.size_ += cell.size() + 1;
+    size_ += cell.size() + (cell.size() >= long_cell ? 1 : 0);
   }
 
   static void end_row(int /*terminator*/, void* splitter) {
@@ -89,10 +106,11 @@ class Splitter {
   }
 
   CsvRows& result_;
+  char delimiter_;
   csv_parser parser_{};
   CsvRow row_;
   size_t size_ = 0;     ///< The bytes of the result that are in use; the rest are NULs.
-  size_t pending_ = 0;  ///< The bytes of the present row's lines.
+  size_t pending_ = 0;  ///< The most bytes that the present row can take.
   bool row_ended_ = false;
 };
 
@@ -107,7 +125,7 @@ std::vector<std::string_view> CsvRows::cells(const CsvRow& row, size_t count) co
 
 CsvRows split_rows(std::string_view text, char delimiter, int64_t skip_lines, size_t max_rows) {
   CsvRows result;
-  if (max_rows == SIZE_MAX) result.bytes.reserve(text.size() + 8192);
+  if (max_rows == SIZE_MAX) result.bytes.reserve(text.size() + text.size() / 100 + 8192);
   Splitter splitter(result, delimiter);
   for (int64_t number = 1; !text.empty() && result.error.empty() && result.rows.size() < max_rows; ++number) {
     const std::string_view line = text.substr(0, text.find('\n'));

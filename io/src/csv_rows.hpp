@@ -15,14 +15,18 @@ struct CsvRow {
   size_t used = 0;    ///< The cells up to the last one that is not empty.
 };
 
+/// A cell is stored after a byte with its size. One of this size or more ends at a NUL instead.
+constexpr size_t long_cell = 255;
+
 /// Walks along a row. Cells are trimmed, and those past the end are empty.
 class CellCursor {
  public:
   CellCursor(const char* first, size_t count) : next_(first), left_(count) {}
   std::string_view next() {
     if (left_ == 0) return {};
-    const std::string_view cell(next_);
-    next_ += cell.size() + 1;
+    const auto size = static_cast<uint8_t>(*next_++);
+    const std::string_view cell = size == long_cell ? std::string_view(next_) : std::string_view(next_, size);
+    next_ += cell.size() + (size == long_cell ? 1 : 0);
     --left_;
     return cell;
   }
@@ -39,7 +43,7 @@ struct CsvRows {
   std::vector<std::string_view> cells(const CsvRow& row, size_t count) const;
 
   std::vector<CsvRow> rows;
-  std::string bytes;  ///< All cells, each followed by a NUL.
+  std::string bytes;  ///< All cells.
   std::string error;  ///< Why the rows stop early, with line and column, if they do.
 };
 

@@ -7,12 +7,13 @@
 namespace spool::detail {
 namespace {
 
-void add_cell(ColumnSurvey& column, std::string_view cell, int64_t line) {
+/// Gives the cell's value if that is the same under every decimal mark that it allows, and else NaN.
+double add_cell(ColumnSurvey& column, std::string_view cell, int64_t line) {
   const CellNumber number = read_number(cell);
   if (!number.is_number()) {
     ++column.texts;
     column.text.see(cell, line);
-    return;
+    return NAN;
   }
   if (column.numbers++ == 0) column.unit = number.unit;
   column.number.see(cell, line);
@@ -21,9 +22,12 @@ void add_cell(ColumnSurvey& column, std::string_view cell, int64_t line) {
     column.needs_point.see(cell, line);
   } else if (std::isnan(number.with_point)) {
     column.needs_comma.see(cell, line);
+    return number.with_comma;
   } else if (number.with_point != number.with_comma) {
     (cell.find(',') == std::string_view::npos ? column.either_point : column.either_comma).see(cell, line);
+    return NAN;
   }
+  return number.with_point;
 }
 
 void require_numbers(const CsvTable& table, const ColumnSurvey& column, size_t position) {
@@ -51,13 +55,16 @@ struct Evidence : Witness {
 }  // namespace
 
 std::vector<ColumnSurvey> survey(const CsvTable& table, std::span<const CsvRow> rows,
-                                 const std::vector<bool>& wanted) {
+                                 const std::vector<bool>& wanted, std::vector<float>& values) {
   std::vector<ColumnSurvey> columns(table.width());
+  const std::vector<char> is_wanted(wanted.begin(), wanted.end());
+  values.reserve(rows.size() * columns.size());
   for (const CsvRow& row : rows) {
     CellCursor walk = table.cursor(row);
     for (size_t i = 0; i < columns.size(); ++i) {
       const std::string_view cell = walk.next();
-      if (wanted[i] && !table.is_missing(cell)) add_cell(columns[i], cell, row.line);
+      const bool is_read = is_wanted[i] != 0 && !table.is_missing(cell);
+      values.push_back(is_read ? static_cast<float>(add_cell(columns[i], cell, row.line)) : NAN);
     }
   }
   return columns;

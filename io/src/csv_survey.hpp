@@ -27,9 +27,10 @@ struct ColumnSurvey {
   std::string_view unit;
 };
 
-/// One for each column of the table; those that are not `wanted` stay empty.
+/// One for each column of the table; those that are not `wanted` stay empty. So that no number is
+/// parsed twice, `values` gets one for each cell: NaN unless it is a number beyond doubt.
 std::vector<ColumnSurvey> survey(const CsvTable& table, std::span<const CsvRow> rows,
-                                 const std::vector<bool>& wanted);
+                                 const std::vector<bool>& wanted, std::vector<float>& values);
 
 /// The one mark under which all of `columns` hold numbers, and only numbers.
 char choose_decimal(CsvTable& table, const std::vector<ColumnSurvey>& surveys,

@@ -142,10 +142,10 @@ std::string draw_panel(const Panel& panel, int64_t best_epoch) {
   svg += axis.draw() + draw_epoch_axis(epochs);
   if (best_epoch > 0 && static_cast<size_t>(best_epoch) <= epochs) {
     const double x = x_of(static_cast<size_t>(best_epoch), epochs);
-    const bool on_right = x > (left + right) / 2;
-    svg += segment(x, top, x, bottom, "#888", R"( stroke-dasharray="4 3")");
-    svg += text_at(x + (on_right ? -5 : 5), (top + bottom) / 2 - 4, on_right ? "end" : "start",
-                   fmt::format("best: {}", best_epoch));
+    constexpr std::string_view dashed = R"( stroke-dasharray="4 3")";
+    svg += segment(x, top, x, bottom, "#888", dashed);
+    svg += segment(right - 104, bottom + 32, right - 86, bottom + 32, "#888", dashed);
+    svg += text_at(right - 81, bottom + 36, "start", fmt::format("best: {}", best_epoch));
   }
   for (size_t i = 0; i < panel.lines.size(); ++i) {
     svg += draw_line(panel.lines[i], axis, colours[i]);

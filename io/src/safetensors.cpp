@@ -14,7 +14,7 @@ namespace spool::detail {
 namespace {
 
 constexpr int64_t length_bytes = 8;
-constexpr uint64_t longest_header = 100'000'000;  // The limit of the format's own reader.
+constexpr uint64_t longest_header = 16'000'000;  // Over 100,000 tensors; it bounds the work on a bad file.
 
 struct Header : SafetensorsHeader {
   int64_t data_start = 0;

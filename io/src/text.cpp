@@ -69,6 +69,7 @@ std::string read_text(const std::string& path, const std::string& charset) {
   std::string text = InputStream(path).read();
   if (text.starts_with("PK\3\4"))
     fail(path, "is a zip file or a workbook, not text; unzip it, or save it as CSV");
+  // iconv would add a third to the time that LIBSVM takes.
   if (charset != "UTF-8" || !is_ascii(text)) {
     Conversion converted = to_utf8(path, charset, text);
     if (!converted.is_whole) refuse_bytes(path, charset, converted.text);

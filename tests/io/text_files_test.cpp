@@ -1,8 +1,10 @@
 #include <spool/io/csv.hpp>
 #include <spool/io/libsvm.hpp>
 
+#include <algorithm>
 #include <clocale>
 #include <cmath>
+#include <random>
 
 #include "tests/support/expect.hpp"
 #include "tests/support/files.hpp"
@@ -85,6 +87,37 @@ TEST_CASE("CSV cells may hold delimiters, quotes and line ends") {
   CHECK(data.lines == std::vector<int64_t>{2, 4});
 }
 
+TEST_CASE("CSV numbers of any length have the value that strtod gives") {
+  std::mt19937 random(1);
+  std::string text;
+  std::vector<float> expected;
+  for (int row = 0; row < 2000; ++row) {
+    std::string cell(1 + random() % 20, '0');
+    for (char& digit : cell) digit = static_cast<char>('0' + random() % 10);
+    if (row % 4 != 0) cell.insert(random() % (cell.size() + 1), 1, '.');
+    if (row % 3 == 0) cell.insert(0, 1, '-');
+    expected.push_back(static_cast<float>(std::stod(cell)));
+    text += cell + ";1\n";
+  }
+  CHECK(same_bits(csv(text, {.target = "1"}).labels, floats(expected)));
+  std::replace(text.begin(), text.end(), '.', ',');
+  CHECK(same_bits(csv(text, {.target = "1"}).labels, floats(expected)));
+}
+
+TEST_CASE("CSV cells may have any length") {
+  for (const size_t size : {254, 255, 256, 70000}) {
+    const std::string cell(size, 'x');
+    const io::CsvData data = csv("a,b,n\n" + cell + ",y" + cell + ",1\n" + cell + ",z,2\n");
+    CHECK(data.encoding.feature_names() == Names{"a=" + cell, "b=y" + cell, "b=z", "n"});
+    CHECK(has_values(data.features, {1, 1, 0, 1, 1, 0, 1, 2}));
+  }
+}
+
+TEST_CASE("CSV categories that look alike are pointed out") {
+  CHECK(notes(csv("n,t\n1,Male\n2,male\n"), "\"Male\" and \"male\" in \"t\" are two categories"));
+  CHECK(notes(csv("n,t\n1,male.\n2,male\n"), "two categories"));
+}
+
 TEST_CASE("missing CSV cells follow the rule and are counted") {
   const io::CsvData data = csv("x,t,y\n1,a,1\nNA,,2\n5,b,3\n100,c,\n", {.target = "y"});
   CHECK(has_values(data.features, {1, 1, 0, 3, 0, 0, 5, 0, 1}));
@@ -113,6 +146,8 @@ TEST_CASE("what is ambiguous in a CSV file is refused with line and column") {
   CHECK(csv_refused("a,b\n1,2\n3,4,5\n5,6\n", {"line 3, column 3", "3 cells"}));
   CHECK(csv_refused("a,b\n1,2,3\n4,5,6\n", {"line 2, column 3", "name every column"}));
   CHECK(csv_refused("1\n3,4\n5,6\n", {"line 2"}));
+  CHECK(csv_refused("a;b\n7;2\n-1.234;2\n", {"line 3, column 1", "decimal option"}));
+  CHECK(csv_refused("a;b\n7;2,5\n1.25;2\n", {"line 3, column 1", "another decimal mark"}));
   CHECK(csv_refused("a;b\n1.234;2\n", {"line 2, column 1", "decimal option"}));
   CHECK(csv_refused("a,b\n\"1,234\",2\n", {"line 2, column 1", "decimal option"}));
   CHECK(csv_refused("a;b\n1.5;2\n1;2,5\n", {"line 3, column 2", "another decimal mark"}));

@@ -1,0 +1,37 @@
+#!/bin/bash
+# Fuzzes readers under ASan and UBSan: tests/fuzz/run.sh BUILD SECONDS [safetensors npy idx libsvm csv]
+# BUILD is a build folder that has libspool.a. Only the readers and the allocator are compiled again, by Clang.
+# Corpus, logs and failing inputs go to BUILD/fuzz.
+set -euo pipefail
+build=$(realpath "${1:?give a build folder}")
+seconds=${2:?give the seconds for each reader}
+shift 2
+[ $# -gt 0 ] || set -- safetensors npy idx libsvm csv
+cd "$(dirname "$0")/../.."
+
+read -ra compiler <<<"${FUZZ_CXX:-clang++} -std=c++20 -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS -DFMT_HEADER_ONLY"
+compiler+=("-fsanitize=fuzzer,address,undefined" -fno-sanitize=vptr -fno-sanitize-recover=all -ffunction-sections)
+compiler+=(-I. -Icore/include -Iops/include -Iio/include)
+
+for target in "$@"; do
+  case $target in
+    safetensors) sources=(io/src/{safetensors,json,stored_type}.cpp) ;;
+    npy | idx) sources=(io/src/{"$target",stored_type}.cpp) ;;
+    libsvm) sources=(io/src/{libsvm,text}.cpp) ;;
+    csv) sources=(io/src/{csv,csv_encoding,csv_number,csv_rows,csv_survey,csv_table,json,text}.cpp) ;;
+    *) echo "there is no reader named $target" >&2 && exit 1 ;;
+  esac
+  out=$build/fuzz/$target
+  mkdir -p "$out/corpus"
+  objects=()
+  for source in "${sources[@]}" io/src/file.cpp core/src/pool.cpp tests/fuzz/readers.cpp; do
+    objects+=("$build/fuzz/$(basename "$source").o")
+    "${compiler[@]}" -c "$source" -o "${objects[-1]}"
+  done
+  # The linker picks the target, and drops the others with all that they would need.
+  "${compiler[@]}" "${objects[@]}" "$build/libspool.a" -lfmt -lhwy -lz -lcsv -lopenblas -l:libgomp.so.1 \
+    -fuse-ld=lld -Wl,--gc-sections,--defsym=LLVMFuzzerTestOneInput="fuzz_$target" -o "$out/fuzzer"
+  "$out/fuzzer" "$out/corpus" "tests/fuzz/seeds/$target" -dict=tests/fuzz/words.dict -max_total_time="$seconds" \
+    -max_len=2048 -timeout=300 -malloc_limit_mb=256 -artifact_prefix="$out/" 2>"$out/log" || { tail -40 "$out/log" && exit 1; }
+  echo "$target: $(tail -1 "$out/log")"
+done
