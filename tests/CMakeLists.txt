@@ -19,6 +19,8 @@ set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSI
 set_source_files_properties(support/vector_target.cpp PROPERTIES COMPILE_DEFINITIONS "${SPOOL_HIGHWAY_DEFINITIONS}")
 target_link_libraries(spool_tests PRIVATE spool::spool spool::io doctest::doctest hwy::hwy)
 set_source_files_properties(support/without_exceptions.cpp PROPERTIES COMPILE_OPTIONS -fno-exceptions)
+set_source_files_properties(support/exported.cpp PROPERTIES COMPILE_DEFINITIONS SPOOL_C_COMPILER="${CMAKE_C_COMPILER}")
+target_link_libraries(spool_tests PRIVATE ${CMAKE_DL_LIBS})
 # For support/system_calls.cpp.
 target_link_options(spool_tests PRIVATE
                     LINKER:--wrap=malloc,--wrap=aligned_alloc,--wrap=_Znwm,--wrap=free,--wrap=pthread_mutex_lock)

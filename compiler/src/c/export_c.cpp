@@ -27,22 +27,11 @@ void require_identifier(const char* role, const std::string& name) {
   if (!is_identifier(name)) fail(who, "{} must be a C identifier, got {}", role, string_literal(name));
 }
 
-bool is_among(const std::string& name, std::string_view names) {
-  return names.find(fmt::format(" {} ", name)) != std::string_view::npos;
-}
-
 void check_model_name(const std::string& name) {
   require_identifier("the name", name);
-  if (is_among(
-          in_capitals(name),
-          " ASSERT CTYPE ERRNO FEATURES FENV FLOAT INTTYPES LIMITS MATH SIGNAL STDARG STDBOOL STDDEF STDINT "
-          "STDIO STDLIB STRING STRINGS TIME ")) {
+  // On the include path, NAME.h must not stand in for a header that the source needs.
+  if (is_among(in_capitals(name), " MATH STRING STRINGS STDDEF STDINT FEATURES ")) {
     fail(who, "the name {0} would hide the C library's {0}.h", name);
-  }
-  // The source's own arrays and parameters start like this, and so would the model's functions.
-  for (const char* prefix : {"t_", "in_", "out_", "initial_", "constant_"}) {
-    if ((name + "_").starts_with(prefix))
-      fail(who, "the name {} is taken, as are all that start with {}", name, prefix);
   }
 }
 
@@ -53,11 +42,7 @@ void check_step_names(const std::string& model, const std::vector<NamedStep>& st
     require_identifier("a step's name", step.name);
     const std::string function = model + "_" + step.name;
     if (!seen.insert(step.name).second) fail(who, "two steps have the name {}", step.name);
-    if (is_among(step.name,
-                 " init state save load find flash set_lr image_header t OK BAD_VALUE SKIPPED FLASH_FAILED "
-                 "NO_IMAGE "
-                 "OTHER_MODEL OTHER_VERSION RESET STATE_BYTES IMAGE_BYTES ") ||
-        is_taken(function) || function == "wanted_header" || function == typed("work", DType::f32)) {
+    if (is_common_name(step.name) || is_taken(function) || function == "wanted_header" || step.name == "t") {
       fail(who, "the name {} is taken; give the step or the model another", function);
     }
     for (const std::vector<std::string>* names : {&step.inputs, &step.outputs}) {

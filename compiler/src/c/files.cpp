@@ -157,13 +157,21 @@ int {0}_load({0}_state* state, const {0}_flash* flash);
         prototypes);
   }
 
+  std::string put_in_flash(const std::string& name, const Array& array) {
+    const std::string rest = name.starts_with(name_ + "_") ? name.substr(name_.size() + 1) : "";
+    if (is_common_name(rest) || std::ranges::count(functions_, rest, &Function::name) > 0) {
+      fail(who, "the name {} is taken; give the step or the model another", name);
+    }
+    report_.constant_bytes += array.end - array.begin;
+    return array_definition(name, array);
+  }
+
   std::string init(std::string& data) {
     std::string text =
         fmt::format("void {0}_init({0}_state* state) {{\n  memset(state, 0, sizeof *state);\n", name_);
     for (const Array& array : tensors_.variables()) {
       if (array.bytes().find_first_not_of('\0') == std::string_view::npos) continue;
-      data += array_definition("initial_" + array.name, array);
-      report_.constant_bytes += array.end - array.begin;
+      data += put_in_flash("initial_" + array.name, array);
       text += wrapped(fmt::format("  memcpy(state->{0}, initial_{0}, sizeof initial_{0});", array.name));
     }
     return text + "}\n\n";
@@ -216,8 +224,7 @@ int {0}_load({0}_state* state, const {0}_flash* flash) {{
     std::string constants;
     for (const Array& array : tensors_.constants()) {
       if (!words.contains(array.name)) continue;  // It has become a literal.
-      constants += array_definition(array.name, array);
-      report_.constant_bytes += array.end - array.begin;
+      constants += put_in_flash(array.name, array);
     }
     return fmt::format(
         R"(// Written by Spool's export_c: the kernels, then the tensors, then the functions of {0}.h.
@@ -243,6 +250,13 @@ typedef char state_has_its_stated_size[sizeof({0}_state) == {1}_STATE_BYTES ? 1 
 };
 
 }  // namespace
+
+bool is_common_name(const std::string& name) {
+  return is_among(
+      name,
+      " init state save load find flash set_lr image_header OK BAD_VALUE SKIPPED FLASH_FAILED NO_IMAGE "
+      "OTHER_MODEL OTHER_VERSION RESET STATE_BYTES IMAGE_BYTES ");
+}
 
 Files make_files(const std::vector<NamedStep>& steps, const ExportOptions& options) {
   return Model(steps, options).files();

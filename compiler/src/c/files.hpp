@@ -10,6 +10,8 @@ struct Files {
   ExportReport report;
 };
 
+/// Whether every header declares NAME_name.
+bool is_common_name(const std::string& name);
 /// The names have been checked.
 Files make_files(const std::vector<NamedStep>& steps, const ExportOptions& options);
 

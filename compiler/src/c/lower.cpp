@@ -134,8 +134,9 @@ class Lowering {
         fail(who, "step {} gives a sparse tensor, which exported C cannot", step_.name);
     }
     for (const Subject& subject : recording_.subjects) {
-      if (!subject.argument && impl(subject.tensor).storage != subject.storage) {
-        fail(who, "a tensor of step {} was converted or moved after the last call; prepare() it again",
+      if (!subject.argument &&
+          (subject.watch.abandoned() || impl(subject.tensor).storage != subject.storage)) {
+        fail(who, "a tensor of step {} was converted or replaced after the last call; prepare() it again",
              step_.name);
       }
     }

@@ -75,6 +75,10 @@ std::string string_literal(std::string_view text) {
 
 bool is_word(std::string_view text) { return !text.empty() && std::ranges::all_of(text, is_word_letter); }
 
+bool is_among(std::string_view word, std::string_view words) {
+  return words.find(fmt::format(" {} ", word)) != std::string_view::npos;
+}
+
 bool is_identifier(std::string_view text) {
   constexpr std::string_view keywords =
       " auto break case char const continue default do double else enum extern float for goto if inline int "
@@ -82,8 +86,7 @@ bool is_identifier(std::string_view text) {
       " register restrict return short signed sizeof static struct switch typedef union unsigned void "
       "volatile"
       " while _Bool _Complex _Imaginary ";
-  return is_word(text) && !is_digit(text[0]) &&
-         keywords.find(fmt::format(" {} ", text)) == std::string_view::npos;
+  return is_word(text) && !is_digit(text[0]) && !is_among(text, keywords);
 }
 
 void for_each_word(std::string_view code, const std::function<void(std::string_view)>& visit) {

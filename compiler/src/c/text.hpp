@@ -29,6 +29,8 @@ std::string string_literal(std::string_view text);
 
 /// Letters, digits and underscores only.
 bool is_word(std::string_view text);
+/// `words` has a space on either side of each.
+bool is_among(std::string_view word, std::string_view words);
 /// A word that starts with no digit, and is no keyword.
 bool is_identifier(std::string_view text);
 /// Calls `visit` on each word of the code that is outside comments and strings.

@@ -1,0 +1,25 @@
+// What the firmware reads and writes, for both sides.
+#ifndef RECORDS_H
+#define RECORDS_H
+
+#include <stdint.h>
+
+enum { CLASSES = 10, PIXELS = 28 * 28 };
+
+typedef struct {
+  uint8_t pixels[PIXELS];
+  int32_t label;
+} sample;
+
+// By class.
+typedef struct {
+  int32_t seen[CLASSES];
+  int32_t right[CLASSES];
+} tally;
+
+typedef struct {
+  tally before, after;
+  uint32_t flash_bytes, ram_bytes, stack_room_bytes, stack_bytes;
+} outcome;
+
+#endif
