@@ -6,6 +6,7 @@
 
 #include "core/src/parallel.hpp"
 #include "ops/src/blockwise.hpp"
+#include "ops/src/kernels/stream.hpp"
 
 namespace spool::detail {
 namespace {
@@ -87,7 +88,8 @@ void choose_elementwise(const Call& call, Kernel& kernel) {
   const auto is_flat = [&](const Operand* operand) {
     return operand->contiguous && operand->numel == call.out().numel;
   };
-  if (call.out().contiguous && std::ranges::all_of(call.inputs, is_flat))
+  const bool streams = call.out().numel * size_of(call.out().dtype) >= kernels::least_streamed_bytes;
+  if (call.out().contiguous && !streams && std::ranges::all_of(call.inputs, is_flat))
     return choose_contiguous(call, kernel);
   const OneStep one(call);
   const kernels::BlockSchedule schedule(one.program(), call.out().numel);

@@ -9,6 +9,7 @@
 #include "ops/src/checks.hpp"
 #include "ops/src/indexing.hpp"
 #include "ops/src/kernels/indexing.hpp"
+#include "ops/src/kernels/stream.hpp"
 #include "ops/src/sparse/dispatch.hpp"
 
 namespace spool::detail {
@@ -50,7 +51,9 @@ void choose_gather(const Call& call, Kernel& kernel) {
       .outer_stride = joint_stride(x.shape, x.strides, 0, dim).value_or(0),
       .slot_stride = x.strides[dim],
       .inner_stride = joint_stride(x.shape, x.strides, dim + 1, x.rank()).value_or(0),
-      .skipped = skipped};
+      .skipped = skipped,
+      .streams =
+          call.out().span_bytes() >= kernels::least_streamed_bytes && around.inner * size_of(x.dtype) >= 512};
   const int64_t slots = around.outer * plan.count;
   const bool wide = call.in(1).dtype == DType::i64;
   const kernels::GatherFn run = kernels::gather_kernel(x.dtype);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/src/parallel.hpp"
+#include "ops/src/kernels/stream.hpp"
 
 namespace spool::kernels {
 namespace {
@@ -13,6 +14,18 @@ constexpr int64_t least_run_used_in_place = 256;
 
 bool has(uint32_t set, size_t member) { return (set >> member & 1) != 0; }
 int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+/// The huge results, but for those that overwrite an input, whose lines are cached anyway.
+uint32_t streamed_results(const BlockProgram& program, const detail::Buffers& buffers, int64_t count) {
+  const std::span inputs(buffers.inputs, program.input_count);
+  uint32_t streamed = 0;
+  for (size_t i = inputs.size(); i < program.operands.size(); ++i) {
+    if (count * program.operands[i].element_bytes() >= least_streamed_bytes &&
+        std::ranges::find(inputs, buffers.results[i - inputs.size()]) == inputs.end())
+      streamed |= 1U << i;
+  }
+  return streamed;
+}
 
 }  // namespace
 
@@ -62,13 +75,14 @@ void BlockSchedule::run_share(const BlockProgram& program, const detail::Buffers
     slots[i] = scratch + static_cast<int64_t>(i) * slot_bytes_;
     if (has(repeating_, i)) program.operands[i].gather(operand(i), 0, block_, slots[i]);
   }
+  const uint32_t streamed = streamed_results(program, buffers, count_) & in_place_;
   int64_t begin =
       first_block == 0 ? 0 : first_block / blocks_per_row_ * row_ + first_block % blocks_per_row_ * block_;
   int64_t row_end = first_block == 0 ? row_ : (first_block / blocks_per_row_ + 1) * row_;
   for (int64_t block = first_block; block < end_block; ++block) {
     const int64_t length = std::min(block_, row_end - begin);
     for (size_t i = 0; i < program.operands.size(); ++i) {
-      if (has(in_place_, i)) {
+      if (has(in_place_ & ~streamed, i)) {
         slots[i] = static_cast<std::byte*>(operand(i)) + program.operands[i].offset_of(begin);
       } else if (i < inputs && !has(repeating_, i)) {
         program.operands[i].gather(operand(i), begin, length, slots[i]);
@@ -80,11 +94,18 @@ void BlockSchedule::run_share(const BlockProgram& program, const detail::Buffers
       step.function(slots[step.result], in, length, step.parameters);
     }
     for (size_t i = inputs; i < program.operands.size(); ++i) {
-      if (!has(in_place_, i)) program.operands[i].scatter(operand(i), begin, length, slots[i]);
+      const Walk& walk = program.operands[i];
+      if (has(streamed, i)) {
+        stream_bytes(static_cast<std::byte*>(operand(i)) + walk.offset_of(begin), slots[i],
+                     length * walk.element_bytes());
+      } else if (!has(in_place_, i)) {
+        walk.scatter(operand(i), begin, length, slots[i]);
+      }
     }
     begin += length;
     if (begin == row_end) row_end += row_;
   }
+  if (streamed != 0) finish_streams();
 }
 
 }  // namespace spool::kernels

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/src/kernels/stream.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/src/kernels/indexing.cpp"
 #include <hwy/foreach_target.h>
@@ -97,6 +99,8 @@ HWY_INLINE void gather_slices(const GatherPlan plan, const T* x, IndexList index
     T* to = out + i * plan.inner;
     if (slot == plan.skipped) {
       std::memset(to, 0, static_cast<size_t>(bytes));
+    } else if (plan.inner_stride == 1 && plan.streams) {
+      stream_bytes(to, x + slot * plan.slot_stride, bytes);
     } else if (plan.inner_stride == 1) {
       Copy::apply(to, x + slot * plan.slot_stride, plan.inner);
     } else {
@@ -120,6 +124,7 @@ void gather(const GatherPlan& plan, const void* x, IndexList index, void* out, i
       gather_slices(plan, from, index, to, first, last);
     }
   }
+  if (plan.streams) finish_streams();
 }
 
 template <class T, class Write>

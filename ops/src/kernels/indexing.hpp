@@ -22,7 +22,8 @@ struct GatherPlan {
   int64_t outer_stride;
   int64_t slot_stride;
   int64_t inner_stride;
-  int64_t skipped;  ///< This index gives zeros.
+  int64_t skipped;       ///< This index gives zeros.
+  bool streams = false;  ///< Slices are written with stream_bytes().
 };
 /// Fills slots [begin, end) of the result's outer * count.
 using GatherFn = void (*)(const GatherPlan& plan, const void* x, IndexList index, void* out, int64_t begin,
