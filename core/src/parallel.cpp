@@ -88,7 +88,9 @@ void run_shares(int workers, int64_t count, ShareFn share, const void* body) noe
     return;
   }
 #ifdef _OPENMP
-#pragma omp parallel for schedule(static) num_threads(std::min(shares, usable_cores()))
+  // GNU OpenMP ends the threads that a smaller team leaves out, so every job gets a team of one size.
+  const int team = std::max(get_num_threads(), std::min(shares, usable_cores()));
+#pragma omp parallel for schedule(static) num_threads(team)
 #endif
   for (int worker = 0; worker < shares; ++worker) run(worker);
 }

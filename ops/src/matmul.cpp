@@ -58,30 +58,31 @@ template <class Gemm, class OperandsAt>
 void set_kernel(const Call& call, Kernel& kernel, const OperandsAt& operands_at) {
   const ProductBatch batch(call);
   const Gemm gemm(batch.shape);
-  const int workers = workers_for(batch.count * gemm.nanoseconds);
-  kernel.scratch_bytes = workers * gemm.scratch_bytes;
+  const ProductWorkers workers(batch, gemm.nanoseconds, gemm.scratch_bytes);
+  kernel.scratch_bytes = workers.count * workers.scratch_stride;
   kernel.multiply_adds = call.out().numel * batch.shape.k;
-  if (batch.count == 1 && workers == 1) {
+  if (batch.count == 1 && workers.count == 1) {
     kernel.set([=](const Buffers& buffers) { gemm.run(operands_at(buffers, {}, 0), buffers.scratch); });
     return;
   }
   // Products are cut only if whole ones would not share out evenly.
-  const int64_t parts =
-      batch.count >= int64_t{8} * workers ? 1 : workers / std::gcd<int64_t>(batch.count, workers);
+  const int64_t parts = batch.count >= int64_t{8} * workers.count
+                            ? 1
+                            : workers.count / std::gcd<int64_t>(batch.count, workers.count);
   kernel.set([=](const Buffers& buffers) {
-    parallel_for(workers, batch.count * parts, [&](int64_t begin, int64_t end, int worker) {
-      void* scratch = static_cast<std::byte*>(buffers.scratch) + worker * gemm.scratch_bytes;
+    parallel_for(workers.count, batch.count * parts, [&](int64_t begin, int64_t end, int worker) {
+      void* scratch = workers.scratch_of(buffers, worker);
       for (int64_t task = begin; task < end; ++task) {
-        const int64_t index = task / parts;
+        const int64_t index = parts == 1 ? task : task / parts;
         gemm.run(operands_at(buffers, batch.offsets(index), index * batch.shape.m * batch.shape.n), scratch,
-                 task % parts, parts);
+                 task - index * parts, parts);
       }
     });
   });
 }
 
 void choose_product(const Call& call, Kernel& kernel) {
-  if (call.out().dtype == DType::f32) return choose_product_with({}, call, kernel);
+  if (call.out().dtype == DType::f32) return choose_f32_product(call, kernel, false);
   const bool has_bias = call.has(2);
   set_kernel<kernels::GemmF64>(
       call, kernel, [=](const Buffers& buffers, ProductBatch::Offsets at, int64_t result) {
@@ -171,16 +172,32 @@ ProductBatch::ProductBatch(const ProductAttrs& attrs, const Operand& left, const
   }
 }
 
-void choose_product_with(ProductEpilogue epilogue, const Call& call, Kernel& kernel) {
-  const bool has_bias = call.has(2);
+ProductWorkers::ProductWorkers(const ProductBatch& batch, int64_t nanoseconds, int64_t scratch_bytes)
+    : scratch_stride(scratch_bytes) {
+  // The largest matrix of a product can stay cut among the cores, but the other two travel between them.
+  constexpr int64_t elements_per_nanosecond = 5;
+  const kernels::GemmShape& shape = batch.shape;
+  const int64_t a = shape.m * shape.k, b = shape.k * shape.n, c = shape.m * shape.n;
+  const int64_t travel = batch.count > 1 ? 0 : (a + b + c - std::max({a, b, c})) / elements_per_nanosecond;
+  count = workers_for(batch.count * nanoseconds - travel);
+  // With one stride for all products, a worker finds its scratch in its own cache and not in another's.
+  constexpr int64_t common_stride = int64_t{640} << 10;
+  if (count > 1 && scratch_bytes > 0) scratch_stride = std::max(scratch_bytes, common_stride);
+}
+
+void choose_f32_product(const Call& call, Kernel& kernel, bool relu) {
+  const bool has_bias = call.has(product_bias_input), has_addend = call.has(product_addend_input),
+             has_gate = call.has(product_gate_input);
   set_kernel<kernels::Gemm>(
       call, kernel, [=](const Buffers& buffers, ProductBatch::Offsets at, int64_t result) {
-        return kernels::GemmOperands{.a = buffers.in<float>(0) + at.a,
-                                     .b = buffers.in<float>(1) + at.b,
-                                     .c = buffers.out<float>() + result,
-                                     .column_bias = has_bias ? buffers.in<float>(2) : nullptr,
-                                     .relu = epilogue.relu,
-                                     .gate = epilogue.gates ? buffers.in<float>(3) + result : nullptr};
+        return kernels::GemmOperands{
+            .a = buffers.in<float>(0) + at.a,
+            .b = buffers.in<float>(1) + at.b,
+            .c = buffers.out<float>() + result,
+            .addend = has_addend ? buffers.in<float>(product_addend_input) + result : nullptr,
+            .column_bias = has_bias ? buffers.in<float>(product_bias_input) : nullptr,
+            .relu = relu,
+            .gate = has_gate ? buffers.in<float>(product_gate_input) + result : nullptr};
       });
 }
 

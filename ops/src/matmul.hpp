@@ -44,11 +44,21 @@ struct ProductBatch {
   Offsets strides[Shape::max_rank - 2];
 };
 
-/// What the CPU's f32 kernel can do to the sums while they are in registers.
-struct ProductEpilogue {
-  bool relu = false;
-  bool gates = false;  ///< The result is 0 where input 3, contiguous and of its shape, is not above 0.
+/// How many workers share a batch whose products take `nanoseconds` each, and where each has its scratch.
+struct ProductWorkers {
+  ProductWorkers(const ProductBatch& batch, int64_t nanoseconds, int64_t scratch_bytes);
+  void* scratch_of(const Buffers& buffers, int worker) const {
+    return static_cast<std::byte*>(buffers.scratch) + worker * scratch_stride;
+  }
+  int count;
+  int64_t scratch_stride;
 };
-void choose_product_with(ProductEpilogue epilogue, const Call& call, Kernel& kernel);
+
+/// The CPU's f32 kernel can do more to the sums while they are in registers. A pass may give it two more
+/// inputs, both contiguous and as large as the result.
+inline constexpr size_t product_bias_input = 2;
+inline constexpr size_t product_addend_input = 3;
+inline constexpr size_t product_gate_input = 4;  ///< The result is 0 where this is not above 0.
+void choose_f32_product(const Call& call, Kernel& kernel, bool relu);
 
 }  // namespace spool::detail

@@ -111,24 +111,30 @@ void check_f32(const GemmShape& shape, Draws& draws) {
   const auto b = draws.values<float>(span(shape.k, shape.n, shape.b));
   const auto c = draws.values<float>(span(shape.m, shape.n, {shape.c_row, 1}));
   const auto gate = draws.values<float>(std::ssize(c));
-  const auto column_bias = draws.values<float>(shape.n), row_bias = draws.values<float>(shape.m);
+  const auto column_bias = draws.values<float>(shape.n);
+  const bool adds = draws.below(3) == 0;
   const GemmOperands operands{.a = a.data(),
                               .b = b.data(),
-                              .accumulate = draws.below(3) == 0,
+                              .addend = adds ? c.data() : nullptr,
+                              .scale = adds && draws.below(2) == 0 ? -0.75F : 1,
                               .column_bias = draws.below(3) == 0 ? column_bias.data() : nullptr,
-                              .row_bias = draws.below(3) == 0 ? row_bias.data() : nullptr,
                               .relu = draws.below(4) == 0,
                               .gate = draws.below(4) == 0 ? gate.data() : nullptr};
   const Gemm gemm(shape);
   const auto result = run_parts(gemm, operands, c, 1);
   const double tolerance = 1e-7 * static_cast<double>(shape.k + 4);
   CHECK(count_wrong(shape, c, result, tolerance, [&](int64_t i, int64_t j, size_t at) {
-          double sum = exact_sum(shape, a.data(), b.data(), i, j) + (operands.accumulate ? c[at] : 0);
+          double sum = operands.scale * exact_sum(shape, a.data(), b.data(), i, j) + (adds ? c[at] : 0);
           if (operands.column_bias != nullptr) sum += operands.column_bias[j];
-          if (operands.row_bias != nullptr) sum += operands.row_bias[i];
           return (operands.relu && sum < 0) || (operands.gate != nullptr && gate[at] <= 0) ? 0 : sum;
         }) == 0);
   CHECK((run_parts(gemm, operands, c, 2 + draws.below(6)) == result));
+  if (adds) {
+    std::vector<float> in_place = c;
+    GemmOperands onto_itself = operands;
+    onto_itself.addend = in_place.data();
+    CHECK((run_parts(gemm, onto_itself, std::move(in_place), 1) == result));
+  }
   if (Gemm::suits_sink(shape)) check_sink(shape, a.data(), b.data(), c, 1 + draws.below(3));
 }
 
@@ -162,9 +168,9 @@ TEST_CASE("gemm: small products of any strides, epilogue and number of parts") {
 
 TEST_CASE("gemm: products that span several blocks") {
   Draws draws;
-  const int64_t sizes[][3] = {{1, 1100, 70}, {2, 300, 301},  {1100, 1, 70},  {3, 5, 2051},
-                              {1, 1, 5000},  {53, 10, 1030}, {17, 70, 1030}, {101, 90, 270},
-                              {14, 4200, 3}, {300, 270, 9},  {140, 200, 60}, {13, 300, 250}};
+  const int64_t sizes[][3] = {{1, 1100, 70},  {2, 300, 301},  {1100, 1, 70},    {3, 5, 2051},  {1, 1, 5000},
+                              {53, 10, 1030}, {17, 70, 1030}, {101, 90, 270},   {14, 4200, 3}, {300, 270, 9},
+                              {140, 200, 60}, {13, 300, 250}, {110, 1100, 130}, {700, 7, 100}};
   for (const auto& [m, n, k] : sizes) {
     for (int form = 0; form < 4; ++form) {
       const GemmShape shape{m,

@@ -3,6 +3,7 @@
 #include "compiler/src/cpu/conv_passes.hpp"
 #include "compiler/src/cpu/elementwise_chains.hpp"
 #include "compiler/src/cpu/loss_passes.hpp"
+#include "compiler/src/cpu/product_passes.hpp"
 #include "compiler/src/passes/passes.hpp"
 
 namespace spool::detail {
@@ -16,6 +17,10 @@ void optimize_for_cpu(Graph& graph) {
   move_activations_behind_pools(graph);
   skip_unpooling(graph);
   fuse_into_convolutions(graph);
+  fuse_product_adds(graph);
+  fuse_product_relu(graph);
+  fuse_product_update(graph);
+  fuse_row_descent(graph);
   // Last, since the patterns above cannot see into a chain.
   fuse_elementwise_chains(graph);
 }

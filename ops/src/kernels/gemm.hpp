@@ -32,18 +32,19 @@ struct GemmBlock {
 struct GemmSink {
   void (*take)(const void* context, const float* sums, int64_t stride, const GemmBlock& block) = nullptr;
   const void* context = nullptr;
-  /// Arrays laid out as C that `take` reads. They are fetched during the arithmetic; a null ends the list.
-  const float* reads[4] = {};
+  /// Those laid out as C that `take` works on, or nulls. They are fetched during the arithmetic.
+  static constexpr int most_arrays = 4;
+  const float* arrays[most_arrays] = {};
 };
 
 /// The operands of one run, and what is done to each sum before it is stored, in this order.
 struct GemmOperands {
   const float* a = nullptr;
   const float* b = nullptr;
-  float* c = nullptr;                  ///< Overlaps no other operand.
-  bool accumulate = false;             ///< Adds what C held.
+  float* c = nullptr;                  ///< Overlaps no other operand, but may be the addend.
+  const float* addend = nullptr;       ///< Laid out as C. The sum becomes `addend + scale * sum`.
+  float scale = 1;                     ///< Must be 1 without an addend.
   const float* column_bias = nullptr;  ///< [n], added to every row.
-  const float* row_bias = nullptr;     ///< [m], added to every column.
   bool relu = false;
   const float* gate = nullptr;     ///< Laid out as C. Where it is not above 0, the result is 0.
   const GemmSink* sink = nullptr;  ///< For a plan made by for_sink(), which ignores all else but `a` and `b`.
@@ -55,7 +56,7 @@ struct Gemm {
   explicit Gemm(const GemmShape& sizes);
   /// A plan that stores no C, for a shape that suits_sink().
   static Gemm for_sink(const GemmShape& sizes);
-  /// Whether that is no slower: the depth is one block, and the rows of C fill vectors.
+  /// Whether that is no slower: the depth is one block, and no other form is much faster.
   static bool suits_sink(const GemmShape& sizes);
 
   /// `scratch` holds scratch_bytes, aligned to 64. The parts write disjoint pieces of C, so threads may run
@@ -76,6 +77,8 @@ struct Gemm {
   bool turns_result = false;  ///< The sums are C's transpose.
   bool packs_a = false;
   bool packs_b = false;
+  bool feeds_sink = false;
+  bool looks_ahead = false;
 };
 
 }  // namespace spool::kernels

@@ -25,29 +25,26 @@ constexpr int64_t strip_rows = 48;
 constexpr int64_t divide_up(int64_t count, int64_t unit) { return (count + unit - 1) / unit; }
 constexpr int64_t round_up(int64_t count, int64_t unit) { return divide_up(count, unit) * unit; }
 
-/// Hardware prefetchers stop at the end of a page, which long strides cross at every step.
-HWY_INLINE void prefetch(const float* from, int64_t count) {
-  for (int64_t i = 0; i < count; i += 16) __builtin_prefetch(from + i);
-}
-constexpr int64_t lines_ahead = 6;
-
 /// Where the sums of one block of the depth go, and what is done to them first. See GemmOperands.
 struct Destination {
   float* c;
   int64_t c_row;
+  const float* addend;
   const float* column_bias;
-  const float* row_bias;
+  const float* one_bias;  ///< For all sums, where C is a column that is computed as a row.
   const float* gate;
-  bool accumulate;
+  float scale;
   bool relu;
 };
 
 /// Later blocks add to the earlier ones, and only the last one finishes the sums.
-HWY_INLINE Destination destination_of(const GemmOperands& operands, int64_t c_row, bool first, bool last) {
-  const bool accumulate = operands.accumulate || !first;
-  if (!last) return {operands.c, c_row, nullptr, nullptr, nullptr, accumulate, false};
-  return {operands.c,    c_row,      operands.column_bias, operands.row_bias,
-          operands.gate, accumulate, operands.relu};
+HWY_INLINE Destination destination_of(const Gemm& gemm, const GemmOperands& operands, bool first, bool last) {
+  const float* addend = first ? operands.addend : operands.c;
+  if (!last) return {operands.c, gemm.shape.c_row, addend, nullptr, nullptr, nullptr, operands.scale, false};
+  Destination to{operands.c, gemm.shape.c_row, addend,         operands.column_bias,
+                 nullptr,    operands.gate,    operands.scale, operands.relu};
+  if (gemm.swaps_operands && !gemm.turns_result) std::swap(to.column_bias, to.one_bias);
+  return to;
 }
 
 template <class V>
@@ -65,37 +62,63 @@ HWY_INLINE V let_through(V gate, V sums) {
 #define SPOOL_EACH_SUM_AND(line) \
   _Pragma("GCC unroll 8") for (int64_t i = 0; i < rows; (line) += ++i < rows ? c_row : 0) SPOOL_EACH_VECTOR
 
-/// Finishes and stores whole vectors of sums.
-template <class D, int64_t rows, int64_t vectors>
-HWY_INLINE void finish_tile(D d, hn::Vec<D> (&sums)[rows][vectors], const Destination& to, int64_t row,
-                            int64_t column) {
+/// The columns of a tile, as whole vectors. The last starts at `last`, and may overlap the one before it.
+template <int64_t vectors, class Tag = Floats>
+struct WholeVectors {
+  using D = Tag;
+  HWY_INLINE int64_t start(int64_t v) const { return v + 1 < vectors ? v * lanes_of<D> : last; }
+  HWY_INLINE hn::Vec<D> load(const float* line, int64_t v) const { return hn::LoadU(D(), line + start(v)); }
+  HWY_INLINE void store(hn::Vec<D> sums, float* line, int64_t v) const {
+    hn::StoreU(sums, D(), line + start(v));
+  }
+  int64_t last = (vectors - 1) * lanes_of<D>;
+};
+
+/// The columns of a tile that is narrower than a vector.
+struct PartialVector {
+  using D = Floats;
+  HWY_INLINE Vector load(const float* line, int64_t /*v*/) const { return load_first(D(), line, count); }
+  HWY_INLINE void store(Vector sums, float* line, int64_t /*v*/) const {
+    store_first(sums, D(), line, count);
+  }
+  int64_t count;
+};
+
+/// Finishes and stores a tile. All loads come before the first store, so its vectors may overlap.
+template <class Columns, int64_t rows, int64_t vectors>
+HWY_INLINE void finish_tile(const Columns columns, hn::Vec<typename Columns::D> (&sums)[rows][vectors],
+                            const Destination& to, int64_t row, int64_t column) {
+  const typename Columns::D d;
   const int64_t c_row = to.c_row, corner = row * c_row + column;
   float* c = to.c + corner;
-  if (to.accumulate) {
-    const float* held = c;
-    SPOOL_EACH_SUM_AND(held) sums[i][v] = hn::Add(sums[i][v], hn::LoadU(d, held + v * lanes_of<D>));
+  if (to.addend != nullptr) {
+    const float* addend = to.addend + corner;
+    const auto scale = hn::Set(d, to.scale);
+    SPOOL_EACH_SUM_AND(addend) sums[i][v] = hn::MulAdd(sums[i][v], scale, columns.load(addend, v));
   }
   if (to.column_bias != nullptr) {
     const float* bias = to.column_bias + column;
-    SPOOL_EACH_SUM sums[i][v] = hn::Add(sums[i][v], hn::LoadU(d, bias + v * lanes_of<D>));
+    SPOOL_EACH_SUM sums[i][v] = hn::Add(sums[i][v], columns.load(bias, v));
   }
-  if (to.row_bias != nullptr) {
-    const float* bias = to.row_bias + row;
-    SPOOL_EACH_SUM sums[i][v] = hn::Add(sums[i][v], hn::Set(d, bias[i]));
+  if (rows == 1 && to.one_bias != nullptr) {
+    const auto bias = hn::Set(d, *to.one_bias);
+    SPOOL_EACH_SUM sums[i][v] = hn::Add(sums[i][v], bias);
   }
   if (to.relu) {
     SPOOL_EACH_SUM sums[i][v] = rectify(sums[i][v]);
   }
   if (to.gate != nullptr) {
     const float* gate = to.gate + corner;
-    SPOOL_EACH_SUM_AND(gate) sums[i][v] = let_through(hn::LoadU(d, gate + v * lanes_of<D>), sums[i][v]);
+    SPOOL_EACH_SUM_AND(gate) sums[i][v] = let_through(columns.load(gate, v), sums[i][v]);
   }
-  SPOOL_EACH_SUM_AND(c) hn::StoreU(sums[i][v], d, c + v * lanes_of<D>);
+  SPOOL_EACH_SUM_AND(c) columns.store(sums[i][v], c, v);
 }
 
-template <class D>
-HWY_INLINE hn::Vec<D> load_up_to(D d, const float* from, int64_t count) {
-  return count >= lanes_of<D> ? hn::LoadU(d, from) : load_first(d, from, count);
+/// The same for `count` sums of one row, a vector at most.
+HWY_INLINE void finish_piece(Vector sums, int64_t count, const Destination& to, int64_t row, int64_t column) {
+  Vector tile[1][1] = {{sums}};
+  if (count == lanes) return finish_tile(WholeVectors<1>(), tile, to, row, column);
+  finish_tile(PartialVector{count}, tile, to, row, column);
 }
 
 /// Four floats from each of the lines `first`, `first` + 4, and so on. Lines past `last` repeat it.
@@ -123,57 +146,24 @@ HWY_INLINE void load_transposed(const float* from, int64_t stride, int64_t last,
   out[3] = hn::InterleaveUpper(d, high02, high13);
 }
 
-/// Finishes and stores `count` columns, a vector at most, from rows of sums that are `stride` apart.
-HWY_INLINE void finish_columns(const float* sums, int64_t stride, const Destination to, int64_t row,
-                               int64_t rows, int64_t column, int64_t count) {
-  const Floats d;
-  const Vector bias = to.column_bias != nullptr ? load_up_to(d, to.column_bias + column, count) : hn::Zero(d);
-  for (int64_t i = 0, offset = row * to.c_row + column; i < rows; ++i, offset += to.c_row) {
-    Vector sum = hn::LoadU(d, sums + i * stride);
-    if (to.accumulate) sum = hn::Add(sum, load_up_to(d, to.c + offset, count));
-    if (to.column_bias != nullptr) sum = hn::Add(sum, bias);
-    if (to.row_bias != nullptr) sum = hn::Add(sum, hn::Set(d, to.row_bias[row + i]));
-    if (to.relu) sum = rectify(sum);
-    if (to.gate != nullptr) sum = let_through(load_up_to(d, to.gate + offset, count), sum);
-    if (count == lanes) {
-      hn::StoreU(sum, d, to.c + offset);
-    } else {
-      store_first(sum, d, to.c + offset, count);
-    }
-  }
-}
-
-/// The same for any block, whose rows are padded to whole vectors.
-HWY_NOINLINE void finish_block(const float* sums, int64_t stride, const Destination& to, const Block& block) {
-  int64_t j = 0;
-  for (; j + lanes <= block.columns; j += lanes)
-    finish_columns(sums + j, stride, to, block.row, block.rows, block.column + j, lanes);
-  if (j < block.columns)
-    finish_columns(sums + j, stride, to, block.row, block.rows, block.column + j,
-                   (block.columns - j) % lanes);
-}
-
-/// The same for a block of C's transpose, with at most strip_rows rows.
+/// Finishes and stores a block of C's transpose, from rows of sums that are padded to whole vectors.
 HWY_NOINLINE void finish_transposed_block(const float* sums, int64_t stride, const Destination to,
                                           const Block block) {
-  const Floats d;
   for (int64_t j = 0; j < block.columns; j += 4) {
     Vector turned[4];
     int64_t i = 0;
     for (; i + lanes <= block.rows && j + 4 <= block.columns; i += lanes) {
       load_transposed(sums + i * stride + j, stride, lanes - 1, turned);
       Vector tile[4][1] = {{turned[0]}, {turned[1]}, {turned[2]}, {turned[3]}};
-      finish_tile(d, tile, to, block.column + j, block.row + i);
+      finish_tile(WholeVectors<1>(), tile, to, block.column + j, block.row + i);
     }
-    if (i == block.rows) continue;
-    HWY_ALIGN float held[4 * strip_rows];
-    for (int64_t rest = i; rest < block.rows; rest += lanes) {
-      load_transposed(sums + rest * stride + j, stride, block.rows - rest - 1, turned);
-#pragma GCC unroll 4
-      for (int64_t line = 0; line < 4; ++line) hn::Store(turned[line], d, held + line * strip_rows + rest);
+    for (; i < block.rows; i += lanes) {
+      const int64_t count = std::min(lanes, block.rows - i);
+      load_transposed(sums + i * stride + j, stride, count - 1, turned);
+      const Vector lines[4] = {turned[0], turned[1], turned[2], turned[3]};
+      for (int64_t line = 0; line < std::min<int64_t>(4, block.columns - j); ++line)
+        finish_piece(lines[line], count, to, block.column + j + line, block.row + i);
     }
-    finish_block(held + i, strip_rows, to,
-                 {block.column + j, block.row + i, std::min<int64_t>(4, block.columns - j), block.rows - i});
   }
 }
 
@@ -198,9 +188,7 @@ HWY_NOINLINE void pack_panels(const float* from, const MatrixStrides strides, in
   if (strides.column == 1) {
     j = columns / width * width;
     for (int64_t p = 0; p < depth && j > 0; ++p) {
-      const float* ahead = from + std::min(p + 3, depth - 1) * strides.row;
       for (int64_t panel = 0; panel < j; panel += width) {
-        prefetch(ahead + panel, width);
 #pragma GCC unroll 4
         for (int64_t v = 0; v < width; v += lanes) {
           hn::Store(hn::LoadU(d, from + p * strides.row + panel + v), d, to + panel * depth + p * width + v);
@@ -214,7 +202,8 @@ HWY_NOINLINE void pack_panels(const float* from, const MatrixStrides strides, in
     const int64_t count = std::min(lanes, columns - j);
     if (strides.column == 1) {
       for (int64_t p = 0; p < depth; ++p) {
-        hn::Store(load_up_to(d, source + p * strides.row, count), d, target + p * width);
+        const float* line = source + p * strides.row;
+        hn::Store(count == lanes ? hn::LoadU(d, line) : load_first(d, line, count), d, target + p * width);
       }
     } else if (strides.row == 1 && depth >= 4 && count == lanes) {
       pack_turned(source, strides.column, depth, lanes, target, width);

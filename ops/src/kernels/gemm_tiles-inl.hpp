@@ -8,6 +8,7 @@
 
 #include <utility>
 
+#include "ops/src/kernels/gemm_lookahead.hpp"
 #include "ops/src/kernels/gemm_moves-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -22,7 +23,9 @@ constexpr int64_t tile_rows = portable ? 2 : has_32_registers || lanes == 8 ? 6 
 constexpr int64_t tile_vectors = has_32_registers ? 4 : 2;
 constexpr int64_t panel_width = tile_vectors * lanes;
 /// Few rows need more columns to have the eight separate sums that hide a multiply-add's latency.
-constexpr int64_t widest_tile(int64_t rows) { return rows <= 2 && !portable ? 8 / rows : tile_vectors; }
+constexpr int64_t widest_tile(int64_t rows) {
+  return rows > 2 || portable ? tile_vectors : rows == 2 ? 4 : 8;
+}
 
 /// The operands of a row of tiles.
 struct Factors {
@@ -32,66 +35,112 @@ struct Factors {
   int64_t b_row;
   int64_t b_column;  ///< How far each column moves the start of a tile: 1, or the depth if B is in panels.
   int64_t depth;
+  Lookahead* lookahead = nullptr;
 };
 
-template <int64_t rows, int64_t vectors>
-HWY_INLINE void add_outer_product(Vector (&sums)[rows][vectors], const float* a, int64_t a_row,
-                                  const float* b) {
-  const Floats d;
-  SPOOL_EACH_SUM sums[i][v] = hn::MulAdd(hn::Set(d, a[i * a_row]), hn::LoadU(d, b + v * lanes), sums[i][v]);
-}
+/// Walks a tile's rows of A and columns of B along the depth.
+template <int64_t rows, int64_t vectors, bool adjacent_rows = false>
+class DepthCursor {
+ public:
+  HWY_INLINE DepthCursor(const Factors& factors, int64_t column)
+      : b_(factors.b + column * factors.b_column),
+        a_row_(adjacent_rows ? 1 : factors.a_strides.row),
+        a_column_(factors.a_strides.column),
+        b_row_(factors.b_row) {
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < rows; i += group) a_[i / group] = factors.a + i * a_row_;
+  }
 
-/// Sums of outer products, for the columns [begin, end) of the factors; `column` is where their first goes.
-/// With B in panels and a known `a_step` between A's columns, the loop needs almost no integer work.
-template <int64_t rows, int64_t vectors, int64_t a_step = 0>
+  template <class Columns>
+  HWY_INLINE void add_outer_product(Vector (&sums)[rows][vectors], const Columns columns) {
+    SPOOL_EACH_SUM sums[i][v] =
+        hn::MulAdd(hn::Set(Floats(), a_[i / group][i % group * a_row_]), columns.load(b_, v), sums[i][v]);
+    b_ += b_row_;
+#pragma GCC unroll 8
+    for (const float*& a : a_) {
+      a += a_column_;
+      __asm__("" : "+r"(a));  // or GCC keeps an offset for every row, and runs out of registers
+    }
+  }
+
+ private:
+  /// Rows that share a pointer: an address can hold a stride once or twice.
+  static constexpr int64_t group = adjacent_rows ? rows : 3;
+
+  const float* a_[static_cast<size_t>(divide_up(rows, group))];
+  const float* b_;
+  int64_t a_row_;
+  int64_t a_column_;
+  int64_t b_row_;
+};
+
+/// A row of tiles, for the columns [begin, end) of the factors; `column` is where their first goes.
+using TilesFn = void (*)(const Factors& factors, const Destination& to, int64_t row, int64_t column,
+                         int64_t begin, int64_t end);
+
+/// Sums of outer products. The last tile may lack less than a vector.
+template <int64_t rows, int64_t vectors, bool adjacent_rows = false>
 void outer_tiles(const Factors& factors, const Destination& to, int64_t row, int64_t column, int64_t begin,
                  int64_t end) {
-  const Floats d;
+  constexpr bool fetches = rows == tile_rows && vectors > 1;
+  int64_t wait = factors.lookahead != nullptr ? 1 : Lookahead::never;
   for (int64_t j = begin; j < end; j += vectors * lanes) {
+    const WholeVectors<vectors> columns{vectors == 1 ? 0 : std::min(end - j, vectors * lanes) - lanes};
     Vector sums[rows][vectors];
-    SPOOL_EACH_SUM sums[i][v] = hn::Zero(d);
-    const int64_t a_row = a_step > 1 ? 1 : factors.a_strides.row;
-    const int64_t a_column = a_step > 0 ? a_step : factors.a_strides.column;
-    const int64_t b_row = a_step > 0 ? panel_width : factors.b_row;
-    const float* a = factors.a;
-    const float* b = factors.b + j * factors.b_column;
-    if constexpr (a_step > 0) {
-#pragma GCC unroll 4
-      for (int64_t p = 0; p < factors.depth; ++p)
-        add_outer_product(sums, a + p * a_column, a_row, b + p * b_row);
-    } else {
-      for (int64_t p = 0; p < factors.depth; ++p)
-        add_outer_product(sums, a + p * a_column, a_row, b + p * b_row);
+    SPOOL_EACH_SUM sums[i][v] = hn::Zero(Floats());
+    DepthCursor<rows, vectors, adjacent_rows> cursor(factors, j);
+    // Unrolled, GCC would shuffle the sums among its registers, which costs more than the loop does.
+#pragma GCC unroll 1
+    for (int64_t left = factors.depth; left != 0; --left) {
+      if (fetches && HWY_UNLIKELY(--wait == 0)) wait = factors.lookahead->fetch();
+      cursor.add_outer_product(sums, columns);
     }
-    finish_tile(d, sums, to, row, column + j);
+    finish_tile(columns, sums, to, row, column + j);
   }
 }
 
-using TilesFn = void (*)(const Factors&, const Destination&, int64_t, int64_t, int64_t, int64_t);
+/// Less than a vector of columns. A target that cannot mask a load needs B in panels, which are padded.
+template <int64_t rows>
+void narrow_tile(const Factors& factors, const Destination& to, int64_t row, int64_t column, int64_t begin,
+                 int64_t end) {
+  const PartialVector columns{end - begin};
+  Vector sums[rows][1];
+#pragma GCC unroll 8
+  for (int64_t i = 0; i < rows; ++i) sums[i][0] = hn::Zero(Floats());
+  DepthCursor<rows, 1> cursor(factors, begin);
+  for (int64_t left = factors.depth; left != 0; --left) {
+    if constexpr (has_masked_access<Floats>) {
+      cursor.add_outer_product(sums, columns);
+    } else {
+      cursor.add_outer_product(sums, WholeVectors<1>());
+    }
+  }
+  finish_tile(columns, sums, to, row, column + begin);
+}
 
 template <int64_t rows, int64_t vectors>
-constexpr TilesFn outer_tiles_if_used() {
-  if constexpr (vectors <= widest_tile(rows)) return outer_tiles<rows, vectors>;
-  return nullptr;
+constexpr TilesFn tiles_if_used() {
+  if constexpr (vectors == 0) {
+    return narrow_tile<rows>;
+  } else if constexpr (vectors <= widest_tile(rows)) {
+    return outer_tiles<rows, vectors>;
+  } else {
+    return nullptr;
+  }
 }
+constexpr int64_t tile_widths = 9;
 template <int64_t... index>
 HWY_INLINE TilesFn look_up_tiles(int64_t wanted, std::integer_sequence<int64_t, index...> /*all*/) {
-  static constexpr TilesFn table[] = {outer_tiles_if_used<index / 8 + 1, index % 8 + 1>()...};
+  static constexpr TilesFn table[] = {tiles_if_used<index / tile_widths + 1, index % tile_widths>()...};
   return table[wanted];
 }
-HWY_INLINE TilesFn outer_tiles_of(int64_t rows, int64_t vectors) {
-  return look_up_tiles((rows - 1) * 8 + vectors - 1, std::make_integer_sequence<int64_t, tile_rows * 8>());
-}
-
-/// The fastest function for tiles of full size on these factors.
-HWY_INLINE TilesFn full_tiles_for(const Factors& factors) {
-  if constexpr (!portable) {
-    const MatrixStrides a = factors.a_strides;
-    if (factors.b_row == panel_width && a.column == 1) return outer_tiles<tile_rows, tile_vectors, 1>;
-    if (factors.b_row == panel_width && a.column == tile_rows && a.row == 1)
-      return outer_tiles<tile_rows, tile_vectors, tile_rows>;
-  }
-  return outer_tiles<tile_rows, tile_vectors>;
+/// The fastest function for tiles of this size on these factors.
+HWY_INLINE TilesFn tiles_for(const Factors& factors, int64_t rows, int64_t columns) {
+  if (rows == tile_rows && columns == panel_width && factors.a_strides.row == 1)
+    return outer_tiles<tile_rows, tile_vectors, true>;
+  const int64_t vectors = columns < lanes ? 0 : divide_up(columns, lanes);
+  return look_up_tiles((rows - 1) * tile_widths + vectors,
+                       std::make_integer_sequence<int64_t, tile_rows * tile_widths>());
 }
 
 /// A dot tile is four columns wide, and each of its sums is a vector along the depth.
@@ -105,6 +154,15 @@ HWY_INLINE hn::Vec<Quad> add_quads(D /*d*/, hn::Vec<D> v) {
   } else {
     const hn::Half<D> half;
     return add_quads(half, hn::Add(hn::LowerHalf(half, v), hn::UpperHalf(half, v)));
+  }
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> widen_quad(D d, hn::Vec<Quad> quad) {
+  if constexpr (lanes_of<D> == 4) {
+    return quad;
+  } else {
+    return hn::ZeroExtendVector(d, widen_quad(hn::Half<D>(), quad));
   }
 }
 
@@ -155,12 +213,12 @@ void dot_tiles(const Factors& factors, const Destination& to, int64_t row, int64
 #pragma GCC unroll 4
     for (int64_t i = 0; i < rows; ++i) results[i][0] = totals(sums[i]);
     if (end - j >= vectors) {
-      finish_tile(Quad(), results, to, row, j);
+      finish_tile(WholeVectors<1, Quad>(), results, to, row, j);
     } else {
-      float held[rows * vectors + lanes] = {};
+      Vector widened[rows][1];
 #pragma GCC unroll 4
-      for (int64_t i = 0; i < rows; ++i) hn::StoreU(results[i][0], Quad(), held + i * vectors);
-      finish_block(held, vectors, to, {row, j, rows, end - j});
+      for (int64_t i = 0; i < rows; ++i) widened[i][0] = widen_quad(d, results[i][0]);
+      finish_tile(PartialVector{end - j}, widened, to, row, j);
     }
   }
 }

@@ -19,8 +19,8 @@ constexpr int64_t lookahead = 8;
 
 HWY_INLINE void prefetch_start(const void* slice, int64_t bytes) {
   const auto* first = static_cast<const char*>(slice);
-  __builtin_prefetch(first);
-  __builtin_prefetch(first + std::min<int64_t>(bytes - 1, 64));
+  // The hardware follows longer runs itself.
+  for (int64_t at = 0; at < std::min<int64_t>(bytes, 512); at += 64) __builtin_prefetch(first + at);
 }
 
 /// Elements move as bytes, since T stands for every dtype of its size.

@@ -47,11 +47,33 @@ struct UpdateTile {
 template <class T>
 using UpdateFn = void (*)(const UpdateStep<T>& step, const T* gradient, const UpdateTile& tile);
 
-/// Both are indexed by UpdateRule.
+/// Plain SGD on the rows of a table that a batch used, without adding up their gradients first:
+/// `table[indices[e]] -= rate * weights[e] * gradients[bag]` for each entry `e` of each bag.
+template <class T>
+struct RowDescent {
+  T* table;
+  int64_t width;
+  const T* gradients;
+  int64_t bags;
+  const int64_t* bag_ptr;  ///< [bags + 1]. Null if each entry is a bag.
+  const int64_t* indices;
+  const T* weights;  ///< Null means ones.
+  int64_t skipped;   ///< A row that stays as it is, or -1.
+  T rate;
+};
+/// Changes only the table's rows [begin, end).
+template <class T>
+using RowDescentFn = void (*)(const RowDescent<T>& job, int64_t begin, int64_t end);
+
 struct UpdateKernels {
+  // Both are indexed by UpdateRule.
   UpdateFn<float> f32[update_rule_count];
   UpdateFn<double> f64[update_rule_count];
+  RowDescentFn<float> descend_rows_f32;
+  RowDescentFn<double> descend_rows_f64;
 };
 const UpdateKernels& update_kernels();
+inline RowDescentFn<float> row_descent_kernel(float /*type*/) { return update_kernels().descend_rows_f32; }
+inline RowDescentFn<double> row_descent_kernel(double /*type*/) { return update_kernels().descend_rows_f64; }
 
 }  // namespace spool::kernels
