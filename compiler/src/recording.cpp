@@ -10,6 +10,7 @@
 #include "compiler/src/guards.hpp"
 #include "core/src/context.hpp"
 #include "core/src/node.hpp"
+#include "ops/src/quantize.hpp"
 
 namespace spool::detail {
 namespace {
@@ -92,6 +93,8 @@ class StepRecorder final : public Recorder {
 
   void record(const Op& op, const Attrs& attrs, Inputs inputs, Inputs results) override {
     builder_.add(op, attrs, inputs, results);
+    // Codes cannot hold a NaN, so one in front of an int8 layer would never reach a gradient.
+    if (options_.skip_nonfinite && (&op == &quantize_op || &op == &quantize_by_op)) check_finite(inputs[0]);
   }
   Ref<Storage> placeholder(int64_t bytes, Device device) override {
     return builder_.placeholder(bytes, device);

@@ -94,7 +94,7 @@ void run(const Settings& settings) {
   learn.prepare(zeros(image, DType::u8), zeros({1}, DType::i32));
   const ExportReport report = export_c(
       {{"classify", classify, {"pixels"}, {"class"}}, {"learn", learn, {"pixels", "label"}, {"loss"}}},
-      {.name = "net", .directory = settings.out, .state = head.state_dict()});
+      {.name = "net", .directory = settings.out, .state = nn::Sequential(trunk, head).state_dict()});
   fmt::print("exported {0}/net.h and {0}/net.c\n", settings.out);
 
   const std::vector<sample> stream = samples_of(data.train, settings.stream);

@@ -24,7 +24,7 @@ void emit_int8_product(Emitter& emitter, const Instruction& instruction) {
   std::vector<std::string> fields;
   for (size_t i = 1; i <= 6; ++i) fields.push_back(emitter.pointer(input(instruction, i)));
   const Value slopes = input(instruction, 5);
-  emitter.declare(fmt::format("const int8_layer layer = {{{}, {:d}, {}, {}}};", listed(fields),
+  emitter.declare(fmt::format("const int8_layer layer = {{{}, {:d}, {}, {}}}", listed(fields),
                               slopes.present() && slopes.type.numel > 1, literal(attrs.low, DType::f32),
                               literal(attrs.high, DType::f32)));
   const Value& x = instruction.inputs[0];

@@ -104,8 +104,18 @@ TEST_CASE("export: bad names and steps are refused, and the files stay as they w
       {{"a", prepared([](const Tensor& x) { return x.to_dense(); }, ones({3, 2}).to_sparse())}}, "sparse"));
   CHECK(refuses_steps({{"a", prepared([](const Tensor& x) { return x * 2; }, ones({3}, DType::bf16))}},
                       "bf16"));
-  CHECK(refuses_steps({{"a", prepared([](const Tensor& x) { return sum(x); }, expand(ones({1}), {1 << 29}))}},
+  const Tensor large = zeros({(1 << 24) + 1});
+  CHECK(refuses_steps({{"a", prepared([&](const Tensor& x) { return sum(large) + x; }, ones({}))}},
                       "may take up to"));
+  CHECK(refuses_steps({{"a", prepared([](const Tensor& x) { return conv2d(x, x, {}, {.stride = 20000}); },
+                                      ones({1, 1, 1, 1}))}},
+                      "stride"));
+
+  const CustomOp peek(
+      "peek", [](const auto& in) { return in[0] * in[0].template item<float>(); },
+      [](const auto& in, const Tensor& /*result*/, const Tensor& /*grad*/) { return in; });
+  CHECK(refuses_steps({{"a", prepared([&](const Tensor& x) { return peek(x); }, ones({}))}},
+                      "peek (host call)"));
 
   nn::Linear layer(2, 2);
   optim::SGD sgd(layer.parameters(), {.lr = 0.1});

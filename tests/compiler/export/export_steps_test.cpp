@@ -161,6 +161,32 @@ TEST_CASE("export: frozen weights and weight gradients take no RAM") {
     CHECK(model.source().find(unused) == std::string::npos);
 }
 
+TEST_CASE("export: a head learns on an int8 trunk, which does not hide a NaN sample") {
+  manual_seed(6);
+  const nn::Sequential trunk = nn::quantize(
+      nn::Sequential(nn::Conv2d(1, 3, 3), nn::ReLU(), nn::MaxPool2d(2), nn::Flatten(), nn::Linear(12, 8)),
+      randn({32, 1, 6, 6}));
+  const nn::Linear head(8, 3);
+  optim::SGD sgd(head.parameters(), {.lr = 0.1});
+  const auto learn = compile(
+      [&](const Tensor& x, const Tensor& y) {
+        sgd.zero_grad();
+        Tensor loss = cross_entropy(head(trunk(x)), y);
+        loss.backward();
+        sgd.step();
+        return loss;
+      },
+      {.skip_nonfinite = true});
+  const Tensor x = randn({1, 1, 6, 6}), y = longs({2});
+  learn.prepare(x, y);
+  Exported model({{"learn", learn}}, {.state = head.state_dict()});
+  CHECK(model.run("learn", {x * NAN, y, zeros({})}) == MODEL_SKIPPED);
+  learn(x * NAN, y);
+  CHECK(learn.report().skipped_steps == 1);
+  for (int i = 0; i < 3; ++i) CHECK(agrees(model, "learn", learn, x, y));
+  check_named_state(model, head);
+}
+
 TEST_CASE("export: one step accumulates gradients and another applies them") {
   for (const int calls_before_export : {1, 2}) {
     const nn::Linear layer(3, 2);

@@ -10,7 +10,7 @@
 enum {
   MODEL_OK = 0,
   MODEL_BAD_VALUE = 1,      // A label or an index is out of range. No output is written.
-  MODEL_SKIPPED = 2,        // A gradient is NaN or inf. The outputs are written.
+  MODEL_SKIPPED = 2,        // A gradient, or what is to be quantized, is NaN or inf. The outputs are written.
   MODEL_FLASH_FAILED = 3,   // A callback failed, or what was written does not read back.
   MODEL_NO_IMAGE = 4,       // Neither slot holds a whole image.
   MODEL_OTHER_MODEL = 5,    // The image is of another model.
