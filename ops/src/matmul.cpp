@@ -53,7 +53,7 @@ void check_product(const Call& call, ResultTypes& results) {
   results.add(shape, a.dtype);
 }
 
-/// `operands_at(buffers, offsets, result_offset)` gives the operands of one product of the batch.
+/// `operands_at(buffers, offsets)` gives the operands of one product of the batch.
 template <class Gemm, class OperandsAt>
 void set_kernel(const Call& call, Kernel& kernel, const OperandsAt& operands_at) {
   const ProductBatch batch(call);
@@ -62,7 +62,7 @@ void set_kernel(const Call& call, Kernel& kernel, const OperandsAt& operands_at)
   kernel.scratch_bytes = workers.count * workers.scratch_stride;
   kernel.multiply_adds = call.out().numel * batch.shape.k;
   if (batch.count == 1 && workers.count == 1) {
-    kernel.set([=](const Buffers& buffers) { gemm.run(operands_at(buffers, {}, 0), buffers.scratch); });
+    kernel.set([=](const Buffers& buffers) { gemm.run(operands_at(buffers, {}), buffers.scratch); });
     return;
   }
   // Products are cut only if whole ones would not share out evenly.
@@ -74,8 +74,7 @@ void set_kernel(const Call& call, Kernel& kernel, const OperandsAt& operands_at)
       void* scratch = workers.scratch_of(buffers, worker);
       for (int64_t task = begin; task < end; ++task) {
         const int64_t index = parts == 1 ? task : task / parts;
-        gemm.run(operands_at(buffers, batch.offsets(index), index * batch.shape.m * batch.shape.n), scratch,
-                 task - index * parts, parts);
+        gemm.run(operands_at(buffers, batch.offsets(index)), scratch, task - index * parts, parts);
       }
     });
   });
@@ -84,12 +83,10 @@ void set_kernel(const Call& call, Kernel& kernel, const OperandsAt& operands_at)
 void choose_product(const Call& call, Kernel& kernel) {
   if (call.out().dtype == DType::f32) return choose_f32_product(call, kernel, false);
   const bool has_bias = call.has(2);
-  set_kernel<kernels::GemmF64>(
-      call, kernel, [=](const Buffers& buffers, ProductBatch::Offsets at, int64_t result) {
-        return kernels::GemmOperandsF64{buffers.in<double>(0) + at.a, buffers.in<double>(1) + at.b,
-                                        buffers.out<double>() + result,
-                                        has_bias ? buffers.in<double>(2) : nullptr};
-      });
+  set_kernel<kernels::GemmF64>(call, kernel, [=](const Buffers& buffers, ProductBatch::Offsets at) {
+    return kernels::GemmOperandsF64{buffers.in<double>(0) + at.a, buffers.in<double>(1) + at.b,
+                                    buffers.out<double>() + at.c, has_bias ? buffers.in<double>(2) : nullptr};
+  });
 }
 
 Tensor product(const Tensor& a, bool transposes_a, const Tensor& b, bool transposes_b,
@@ -154,15 +151,21 @@ constexpr Op product_op{.name = "matmul",
                         .strided = true};
 const OpRegistration product_registration{&product_op};
 
-ProductBatch::ProductBatch(const ProductAttrs& attrs, const Operand& left, const Operand& right) {
+ProductBatch::ProductBatch(const ProductAttrs& attrs, const Operand& left, const Operand& right,
+                           const Operand* result) {
   const Matrix a(left, attrs.transposes_a), b(right, attrs.transposes_b);
-  shape = {a.rows, b.columns, a.columns, a.strides, b.strides, b.columns};
+  const bool scattered = result != nullptr && !result->contiguous;
+  shape = {a.rows,    b.columns, a.columns,
+           a.strides, b.strides, scattered ? Matrix(*result, 0).strides.row : b.columns};
   for (int64_t place = 0; place + 2 < std::max(left.rank(), right.rank()); ++place) {
     const int64_t size = broadcast_size(left, right, place);
-    const Offsets stride{leading_stride(left, place), leading_stride(right, place)};
+    const Offsets stride{leading_stride(left, place), leading_stride(right, place),
+                         scattered ? leading_stride(*result, place) : count * shape.m * shape.n};
     if (size == 1) continue;
-    if (rank == 0 && stride.b == 0 && (shape.m == 1 || stride.a == shape.m * shape.a.row)) {
+    if (rank == 0 && stride.b == 0 &&
+        (shape.m == 1 || (stride.a == shape.m * shape.a.row && stride.c == shape.m * shape.c_row))) {
       if (shape.m == 1) shape.a.row = stride.a;
+      if (shape.m == 1) shape.c_row = stride.c;
       shape.m *= size;
     } else {
       sizes[rank] = size;
@@ -188,17 +191,16 @@ ProductWorkers::ProductWorkers(const ProductBatch& batch, int64_t nanoseconds, i
 void choose_f32_product(const Call& call, Kernel& kernel, bool relu) {
   const bool has_bias = call.has(product_bias_input), has_addend = call.has(product_addend_input),
              has_gate = call.has(product_gate_input);
-  set_kernel<kernels::Gemm>(
-      call, kernel, [=](const Buffers& buffers, ProductBatch::Offsets at, int64_t result) {
-        return kernels::GemmOperands{
-            .a = buffers.in<float>(0) + at.a,
-            .b = buffers.in<float>(1) + at.b,
-            .c = buffers.out<float>() + result,
-            .addend = has_addend ? buffers.in<float>(product_addend_input) + result : nullptr,
-            .column_bias = has_bias ? buffers.in<float>(product_bias_input) : nullptr,
-            .relu = relu,
-            .gate = has_gate ? buffers.in<float>(product_gate_input) + result : nullptr};
-      });
+  set_kernel<kernels::Gemm>(call, kernel, [=](const Buffers& buffers, ProductBatch::Offsets at) {
+    return kernels::GemmOperands{
+        .a = buffers.in<float>(0) + at.a,
+        .b = buffers.in<float>(1) + at.b,
+        .c = buffers.out<float>() + at.c,
+        .addend = has_addend ? buffers.in<float>(product_addend_input) + at.c : nullptr,
+        .column_bias = has_bias ? buffers.in<float>(product_bias_input) : nullptr,
+        .relu = relu,
+        .gate = has_gate ? buffers.in<float>(product_gate_input) + at.c : nullptr};
+  });
 }
 
 }  // namespace spool::detail

@@ -15,23 +15,27 @@ struct ProductAttrs {
 /// operands have any strides, and their leading dims broadcast.
 extern const Op product_op;
 
-/// A call of product_op as `count` products of one shape, whose results follow each other in memory. Leading
-/// dims that only continue A's rows are folded into `shape.m`.
+/// A call of product_op as `count` products of one shape. Leading dims that only continue the rows of A and
+/// of the result are folded into `shape.m`. The results follow each other in memory, unless a CPU pass has
+/// given them other strides.
 struct ProductBatch {
-  ProductBatch(const ProductAttrs& attrs, const Operand& left, const Operand& right);
+  ProductBatch(const ProductAttrs& attrs, const Operand& left, const Operand& right,
+               const Operand* result = nullptr);
   explicit ProductBatch(const Call& call)
-      : ProductBatch(call.attrs.as<ProductAttrs>(), call.in(0), call.in(1)) {}
+      : ProductBatch(call.attrs.as<ProductAttrs>(), call.in(0), call.in(1), &call.out()) {}
 
   struct Offsets {
     int64_t a = 0;
     int64_t b = 0;
+    int64_t c = 0;
   };
   /// Where the operands of product `index` start, in elements.
   Offsets offsets(int64_t index) const {
     Offsets at;
     for (int64_t dim = 0; dim < rank; ++dim) {
       const int64_t position = dim + 1 < rank ? index % sizes[dim] : index;
-      at = {at.a + position * strides[dim].a, at.b + position * strides[dim].b};
+      at = {at.a + position * strides[dim].a, at.b + position * strides[dim].b,
+            at.c + position * strides[dim].c};
       if (dim + 1 < rank) index /= sizes[dim];
     }
     return at;

@@ -72,6 +72,26 @@ TEST_CASE("pass: a fused relu keeps a NaN, and a fused gate stops one") {
   CHECK(same_bits(compile([&] { return relu_backward(-ones({2, 17}), matmul(x, w)); })(), zeros({2, 17})));
 }
 
+TEST_CASE("pass: a product writes its result in the order of dims that a copy would give it") {
+  const Shape orders[] = {{0, 2, 1, 3}, {1, 0, 2, 3}, {2, 1, 0, 3}, {2, 0, 1, 3}, {0, 1, 3, 2}};
+  for (const Shape& order : orders) {
+    for (const int64_t rows : {1, 7}) {
+      for (const Shape& right : {Shape{5, 19}, Shape{3, 5, 19}, Shape{2, 3, 5, 16}, Shape{2, 1, 5, 1}}) {
+        const Tensor a = randn({2, 3, rows, 5}), b = randn(right);
+        const ForcedWorkers workers(rows == 1 ? 1 : 4);
+        const std::string left = fused_by(detail::fuse_product_permutes, [&](auto, auto) {
+          return permute(matmul(a, b), order).contiguous();
+        });
+        const bool keeps_columns = order[3] == 3 || rows == 1 || right.back() == 1;
+        CHECK(left == (keeps_columns ? "matmul" : "matmul copy"));
+      }
+    }
+  }
+  CHECK(fused_by(detail::fuse_product_permutes, [](auto x, auto w) {
+          return slice(matmul(x, w), 0, 0, 7, 2).contiguous();
+        }) == "matmul copy");
+}
+
 using MakeOptimizer = std::function<optim::Optimizer(const std::vector<Tensor>&)>;
 using LossOf = std::function<Tensor(const std::vector<Tensor>& weights, const Tensor& x)>;
 

@@ -21,6 +21,7 @@ void optimize_for_cpu(Graph& graph) {
   fuse_product_relu(graph);
   fuse_product_update(graph);
   fuse_row_descent(graph);
+  fuse_product_permutes(graph);
   // Last, since the patterns above cannot see into a chain.
   fuse_elementwise_chains(graph);
 }

@@ -13,5 +13,8 @@ void fuse_product_update(Graph& graph);
 /// Plain SGD on the rows of a table takes each use of a row as it comes, with no sorting and no gradient
 /// stored.
 void fuse_row_descent(Graph& graph);
+/// A product whose result is only copied into another order of dims, as when attention heads are merged,
+/// writes that order itself.
+void fuse_product_permutes(Graph& graph);
 
 }  // namespace spool::detail
