@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "tests/support/expect.hpp"
+#include "tests/support/paths.hpp"
 
 using namespace spool;
 using namespace spool::test;
@@ -178,4 +179,16 @@ TEST_CASE("a compiled step refuses a custom op that it could not repeat") {
   CHECK(refuses([&] { replay(sized); }, {"mine", "f32 [3]", "f32 [1] was recorded"}));
   CHECK(refuses([&] { replay(sized, 7); }, {"mine", "at most 6 inputs"}));
   CHECK(refuses([&] { replay([&](const auto& in) { return rand_like(sized(in)); }); }, {"mine", "random"}));
+}
+
+TEST_CASE("a custom op exports to C unless it reads values, whatever its name") {
+  const ScratchFolder folder;
+  const auto export_with = [&](const CustomOp::Forward& forward) {
+    const auto step =
+        compile([&](const Tensor& x) { return CustomOp("mul", forward, wave_gradients_by_ops)(x, x); });
+    step(ones({2}, DType::f64));
+    export_c(step, {.name = "net", .directory = folder.path()});
+  };
+  CHECK_NOTHROW(export_with(wave_by_ops));
+  CHECK(refuses([&] { export_with(wave_by_loop); }, {"mul (host call)"}));
 }

@@ -1,28 +1,9 @@
-#include <spool/core/settings.hpp>
-#include <spool/io/tensor_files.hpp>
-#include <spool/nn/recurrent.hpp>
-#include <spool/ops/create.hpp>
-#include <spool/ops/math.hpp>
-#include <spool/ops/random.hpp>
-#include <spool/ops/reduce.hpp>
-#include <spool/ops/views.hpp>
-#include <spool/optim/optimizers.hpp>
-
-#include "tests/support/expect.hpp"
-#include "tests/support/paths.hpp"
+#include "tests/support/pytorch.hpp"
 
 using namespace spool;
 using namespace spool::test;
 
 namespace {
-
-StateDict below(const StateDict& all, const std::string& prefix) {
-  StateDict found;
-  for (const auto& [key, tensor] : all) {
-    if (key.starts_with(prefix)) found[key.substr(prefix.size())] = tensor;
-  }
-  return found;
-}
 
 Tensor joined(const Tensor& h) { return flatten(h); }
 Tensor joined(const nn::LSTMState& state) { return cat({flatten(state.h), flatten(state.c)}); }
@@ -33,8 +14,7 @@ Tensor joined(const nn::GRUResult& result) { return cat({flatten(result.output),
 template <class Recurrent>
 void compare_with_pytorch(const std::string& name, Recurrent layer) {
   CAPTURE(name);
-  const StateDict expected =
-      below(io::load_safetensors(source_path("tests/reference/recurrent.safetensors")), name + "/");
+  const StateDict expected = below(reference_file("recurrent"), name + "/");
   layer.to(DType::f64).load_state_dict(below(expected, "weights."));
   StateDict leaves = below(expected, "input.");
   for (const auto& entry : leaves) entry.second.requires_grad_();

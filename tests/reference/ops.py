@@ -45,7 +45,7 @@ def result_and_gradients(expression: str) -> Tensor:
     words = set(re.findall(r"[\w']+", expression))
     leaves = {name: LEAVES[name].double().requires_grad_() for name in sorted(words & LEAVES.keys())}
     fixed = {name: t.double() if t.is_floating_point() else t.clone() for name, t in FIXED.items()}
-    result = evaluate(expression, leaves | fixed)
+    result = evaluate(expression, {**leaves, **fixed})
     if not result.requires_grad:
         return digest(result)
     seed = torch.arange(result.numel()).double().cos().reshape(result.shape).to(result.dtype)

@@ -24,7 +24,7 @@ Tensor sparse_coo(const std::vector<Index>& rows, const std::vector<Index>& cols
 Tensor sparse_mask(const Tensor& x, const Tensor& mask);
 
 /// `x` as CSR if it is a matrix of which at most `max_density` is not zero, and otherwise dense.
-Tensor compact(const Tensor& x, double max_density = 0.2);
+Tensor compact(const Tensor& x, double max_density = 0.1);
 
 /// The i64 indices are copies. The values share the tensor's memory, and carry its gradient.
 struct CsrArrays {
