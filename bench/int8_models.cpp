@@ -40,5 +40,5 @@ int main() {
                                       nn::ReLU(), nn::Linear(128, 10)));
   compare_speed("cnn", nn::Sequential(nn::Conv2d(1, 16, 3, {.padding = 1}), nn::ReLU(), nn::MaxPool2d(2),
                                       nn::Conv2d(16, 32, 3, {.padding = 1}), nn::ReLU6(), nn::MaxPool2d(2),
-                                      nn::Flatten(), nn::Linear(32 * 7 * 7, 10)));
+                                      nn::Flatten(), nn::Linear(int64_t{32} * 7 * 7, 10)));
 }

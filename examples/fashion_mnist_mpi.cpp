@@ -21,7 +21,7 @@ nn::Sequential network(bool cnn) {
   if (cnn) {
     return nn::Sequential(nn::Conv2d(1, 16, 3, {.padding = 1}), nn::ReLU(), nn::MaxPool2d(2),
                           nn::Conv2d(16, 32, 3, {.padding = 1}), nn::ReLU6(), nn::MaxPool2d(2), nn::Flatten(),
-                          nn::Linear(32 * 7 * 7, 10));
+                          nn::Linear(int64_t{32} * 7 * 7, 10));
   }
   return nn::Sequential(nn::Flatten(), nn::Linear(784, 256), nn::ReLU(), nn::Linear(256, 128), nn::ReLU(),
                         nn::Linear(128, 10));

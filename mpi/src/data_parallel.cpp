@@ -22,8 +22,14 @@ namespace {
 
 constexpr const char* parallel_name = "mpi::DataParallel";
 
+/// A static DataParallel outlives its thread's variables, and must then leave them alone.
+constinit thread_local bool thread_has_ended = false;
+
 /// The parameters of each DataParallel that lives, oldest first.
-thread_local std::vector<const std::vector<nn::NamedTensor>*> shared_models;
+struct SharedModels : std::vector<const std::vector<nn::NamedTensor>*> {
+  ~SharedModels() { thread_has_ended = true; }
+};
+thread_local SharedModels shared_models;
 
 /// Those of `found` that belong to a shared model, in an order that all ranks agree on; and what they must
 /// agree on beside.
@@ -42,12 +48,20 @@ std::pair<std::vector<Tensor*>, uint64_t> shared_gradients(std::span<LeafGradien
   return {gradients, fingerprint(kinds)};
 }
 
-/// All dense gradients of a dtype go as one message.
+/// A gradient of this size is a large message by itself, and joining it to others would only copy it twice.
+constexpr int64_t own_message_bytes = 512 << 10;
+
+/// The other dense gradients of a dtype go as one message.
 void average_gradients(std::span<LeafGradient> found) {
   const auto [gradients, purpose] = shared_gradients(found);
   std::map<DType, std::vector<Tensor*>> dense;
   for (Tensor* gradient : gradients) {
-    if (!gradient->is_sparse()) dense[gradient->dtype()].push_back(gradient);
+    if (gradient->is_sparse()) continue;
+    if (gradient->numel() * size_of(gradient->dtype()) < own_message_bytes) {
+      dense[gradient->dtype()].push_back(gradient);
+    } else {
+      *gradient = combine_over_ranks("backward", *gradient, Combine::mean, purpose);
+    }
   }
   for (const auto& [dtype, group] : dense) {
     std::vector<Tensor> pieces;
@@ -107,8 +121,10 @@ void require_same_lines(const char* complaint, const std::string& text) {
       return std::getline(lines >> std::ws, line) ? line : "nothing more";
     };
     std::string lines[2];
-    while (lines[0] == lines[1] && (first || second))
-      lines[0] = next_line(first), lines[1] = next_line(second);
+    while (lines[0] == lines[1] && (first || second)) {
+      lines[0] = next_line(first);
+      lines[1] = next_line(second);
+    }
     fail(parallel_name, "{}: rank 0 has {}, where rank {} has {}", complaint, lines[0], other, lines[1]);
   }
 }
@@ -162,6 +178,7 @@ DataParallel::DataParallel(const nn::Module& model) : parameters_(model.named_pa
 }
 
 DataParallel::~DataParallel() {
+  if (thread_has_ended) return;
   std::erase(shared_models, &parameters_);
   follow_shared_models();
 }

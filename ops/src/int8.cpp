@@ -88,8 +88,8 @@ void check_int8_max_pool(const Call& call, ResultTypes& results) {
 void choose_int8_max_pool(const Call& call, Kernel& kernel) {
   const auto& attrs = call.attrs.as<PoolAttrs>();
   const int64_t pixels = attrs.image.height * attrs.image.width;
-  const int64_t share = (pixels + 63) / 64 * 64;
-  const int workers = workers_for(call.out().numel / 2);
+  const int64_t share = (pixels + 32 + 63) / 64 * 64;
+  const int workers = workers_for(call.out().numel / 3);
   kernel.scratch_bytes = workers * share;
   kernel.set([=, planes = call.in(0).numel / pixels, rows = pool_shape(attrs).rows,
               columns = pool_shape(attrs).columns, run = kernels::int8_kernels().max_pool](const Buffers& b) {

@@ -79,6 +79,9 @@ TEST_CASE("dense gradients") {
   const Samples data;
   check_matches_one_process(seeded_mlp(), data.x, data.y);
   check_matches_one_process(seeded_mlp().to(DType::f64), data.x.to(DType::f64), data.y);
+  // The middle weight is a message of its own.
+  check_matches_one_process(nn::Sequential(nn::Linear(6, 512), nn::Linear(512, 256), nn::Linear(256, 3)),
+                            data.x, data.y);
 }
 
 TEST_CASE("batch norm takes its statistics over all ranks") {
@@ -104,6 +107,14 @@ TEST_CASE("sparse gradients travel as rows") {
   step(mpi::shard(ids));
   CHECK(mpi::bytes_exchanged() - before < 3000);
   CHECK(model.parameters()[0].grad().is_sparse());
+}
+
+TEST_CASE("small gradients travel as one message, after a meeting of 32 bytes") {
+  const nn::Sequential model = seeded_mlp();
+  const mpi::DataParallel parallel(model);
+  const int64_t before = mpi::bytes_exchanged();
+  sum(model(mpi::shard(ones({8, 6})))).backward();
+  CHECK(mpi::bytes_exchanged() - before == (mpi::size() > 1 ? 32 + 4 * (7 * 9 + 10 * 3) : 0));
 }
 
 TEST_CASE("gradients accumulate over batches") {

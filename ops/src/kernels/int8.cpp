@@ -39,6 +39,7 @@ void max_pool(PoolAxis rows, PoolAxis columns, int64_t planes, const int8_t* ima
   const int64_t pixels = rows.size * columns.size;
   const int64_t corners =
       pixels - (rows.taps - 1) * rows.dilation * columns.size - (columns.taps - 1) * columns.dilation;
+  const int8_t* end = result + planes * rows.windows * columns.windows;
   const auto [top, bottom] = windows_inside(rows, 0, rows.taps - 1);
   const auto [left, right] = windows_inside(columns, 0, columns.taps - 1);
   for (int64_t plane = 0; plane < planes; ++plane, image += pixels) {
@@ -57,7 +58,13 @@ void max_pool(PoolAxis rows, PoolAxis columns, int64_t planes, const int8_t* ima
       if (corners >= step && y >= top && y < bottom) {
         for (; x < left; ++x) result[x] = largest_in_window(rows, columns, image, y, x);
         const int64_t start = (y * rows.stride - rows.padding) * columns.size - columns.padding;
-#pragma GCC unroll 4
+        // What a vector writes past `right` is written again later.
+        const hn::CappedTag<int8_t, 16> narrow;
+        for (; columns.stride == 2 && x < right && x + 16 <= end - result; x = std::min(x + 16, right)) {
+          const int8_t* from = maxima + start + 2 * x;
+          hn::StoreU(hn::ConcatEven(narrow, hn::LoadU(narrow, from + 16), hn::LoadU(narrow, from)), narrow,
+                     result + x);
+        }
         for (; x < right; ++x) result[x] = maxima[start + x * columns.stride];
       }
       for (; x < columns.windows; ++x) result[x] = largest_in_window(rows, columns, image, y, x);

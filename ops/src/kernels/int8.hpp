@@ -54,7 +54,7 @@ struct Int8Kernels {
   int64_t (*conv_scratch_bytes)(const Int8ConvShape& shape);
   void (*conv)(const Int8ConvShape& shape, const Int8Operands& operands, int64_t begin, int64_t end,
                void* scratch);
-  /// `scratch` has the size of a plane of the image.
+  /// `scratch` has the size of a plane of the image, and 32 bytes more.
   void (*max_pool)(PoolAxis rows, PoolAxis columns, int64_t planes, const int8_t* image, int8_t* result,
                    int8_t* scratch);
 };

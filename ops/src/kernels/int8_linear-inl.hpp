@@ -61,7 +61,7 @@ template <class Form>
 class Linear {
  public:
   static int64_t scratch_bytes(const Int8LinearShape& shape) {
-    return (std::min(shape.rows, piece_rows) + 1) * padded(shape.depth) * int64_t{sizeof(Term)};
+    return (std::min(shape.rows, piece_rows) + 6) * padded(shape.depth) * int64_t{sizeof(Term)};
   }
 
   static void run(const Int8LinearShape& shape, const Int8Operands& operands, int64_t begin, int64_t end,
@@ -121,21 +121,25 @@ class Linear {
     hn::Store(hn::IfThenZeroElse(counted, hn::Set(d, 1)), d, terms + last);
   }
 
+  template <class Stored>
   struct FourWeights {
-    const int8_t* rows[4];
-    const int8_t* last_vectors[4];
+    const Stored* rows[4];
+    const Stored* last_vectors[4];
   };
+  static HWY_INLINE hn::Vec<Terms> load(const int8_t* codes) { return Form::load(codes); }
+  static HWY_INLINE hn::Vec<Terms> load(const int16_t* widened) { return hn::Load(Terms(), widened); }
 
-  template <int Rows>
-  static HWY_INLINE void tile(const Term* terms, int64_t width, const FourWeights& weights, int32_t* out) {
+  template <int Rows, class Stored>
+  static HWY_INLINE void tile(const Term* terms, int64_t width, const FourWeights<Stored>& weights,
+                              int32_t* out) {
     Form sums[size_t{Rows}][4];
 #pragma GCC unroll 16
     for (int i = 0; i < Rows * 4; ++i) sums[i / 4][i % 4].clear();
-    const auto add = [&](int64_t k, const int8_t* const* from, int64_t at) HWY_ATTR
+    const auto add = [&](int64_t k, const Stored* const* from, int64_t at) HWY_ATTR
         __attribute__((always_inline)) {
 #pragma GCC unroll 4
       for (int o = 0; o < 4; ++o) {
-        const auto w = Form::load(from[o] + at);
+        const auto w = load(from[o] + at);
 #pragma GCC unroll 4
         for (int r = 0; r < Rows; ++r) sums[r][o].add(hn::Load(Terms(), terms + r * width + k), w);
       }
@@ -149,8 +153,19 @@ class Linear {
     }
   }
 
-  /// Fills whole vectors of sums.
-  static HWY_NOINLINE void multiply(const Term* terms, int64_t rows, const int8_t* weight, int64_t outputs,
+  static HWY_INLINE FourWeights<Term> widen(const FourWeights<int8_t>& codes, int64_t width, Term* room) {
+    FourWeights<Term> widened;
+    for (int o = 0; o < 4; ++o, room += width) {
+      for (int64_t k = 0; k < width - step; k += step) hn::Store(load(codes.rows[o] + k), Terms(), room + k);
+      hn::Store(load(codes.last_vectors[o]), Terms(), room + width - step);
+      widened.rows[o] = room;
+      widened.last_vectors[o] = room + width - step;
+    }
+    return widened;
+  }
+
+  /// Fills whole vectors of sums. `terms` has room for five more rows, of which the first is kept.
+  static HWY_NOINLINE void multiply(Term* terms, int64_t rows, const int8_t* weight, int64_t outputs,
                                     int64_t depth, int32_t* sums) {
     const int64_t width = padded(depth);
     for (int64_t r = 0; r < rows && outputs % word_lanes != 0; ++r) {
@@ -158,21 +173,26 @@ class Linear {
     }
     int8_t copies[4][step];
     for (int64_t first = 0; first < outputs; first += 4) {
-      FourWeights four;
+      FourWeights<int8_t> four;
 #pragma GCC unroll 4
       for (int o = 0; o < 4; ++o) {
         four.rows[o] = weight + std::min(first + o, outputs - 1) * depth;
         four.last_vectors[o] = last_vector(four.rows[o], depth, copies[o]);
       }
       int64_t r = 0;
-      const auto tiles = [&]<int Rows>() HWY_ATTR __attribute__((always_inline)) {
-        for (; r + Rows <= rows; r += Rows) {
-          tile<Rows>(terms + r * width, width, four, sums + r * piece_outputs + first);
+      int32_t* out = sums + first;
+      if (rows >= 4) {
+        if constexpr (sizeof(Term) == 1) {
+          for (; r + 4 <= rows; r += 4) tile<4>(terms + r * width, width, four, out + r * piece_outputs);
+        } else {
+          const FourWeights<Term> widened = widen(four, width, terms + (rows + 1) * width);
+          for (; r + Form::tile <= rows; r += Form::tile) {
+            tile<Form::tile>(terms + r * width, width, widened, out + r * piece_outputs);
+          }
         }
-      };
-      if constexpr (Form::tile > 2) tiles.template operator()<Form::tile>();
-      tiles.template operator()<2>();
-      tiles.template operator()<1>();
+      }
+      for (; r + 2 <= rows; r += 2) tile<2>(terms + r * width, width, four, out + r * piece_outputs);
+      if (r < rows) tile<1>(terms + r * width, width, four, out + r * piece_outputs);
     }
   }
 };

@@ -40,6 +40,12 @@ struct PairForm {
   HWY_INLINE void clear() { first = second = hn::Zero(Words()); }
   HWY_INLINE void add(hn::Vec<Terms> x, hn::Vec<Terms> weights) {
     first = hn::ReorderWidenMulAccumulate(Words(), x, weights, first, second);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+    // Otherwise GCC keeps each sum in two registers, and copies it on every step.
+    auto raw = first.raw;
+    asm("" : "+v"(raw));
+    first.raw = raw;
+#endif
   }
   HWY_INLINE WordVec total() const { return hn::RearrangeToOddPlusEven(first, second); }
 

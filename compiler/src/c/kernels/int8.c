@@ -27,7 +27,7 @@ static void int8_finish(const int8_layer* layer, int32_t sum, int32_t channel, v
   // Volatile, so that no compiler fuses the product with the sum, which would round once and not twice.
   const volatile float product = (float)sum * (layer->input[0] * layer->scales[channel]);
   float y = product + (layer->bias != NULL ? layer->bias[channel] : 0);
-  if (layer->slopes != NULL && !(y > 0)) y *= layer->slopes[channel * layer->slope_step];
+  if (layer->slopes != NULL && !(y > 0)) y *= layer->slopes[layer->slope_step != 0 ? channel : 0];
   y = y < layer->low ? layer->low : y > layer->high ? layer->high : y;
   if (layer->output != NULL) {
     ((int8_t*)result)[at] = code_in(y, layer->output);
