@@ -1,3 +1,5 @@
+#include <spool/autograd/grad.hpp>
+#include <spool/compiler/compile.hpp>
 #include <spool/ops/activations.hpp>
 #include <spool/ops/conv.hpp>
 #include <spool/ops/create.hpp>
@@ -97,6 +99,12 @@ TEST_CASE("conv2d is right where it is cut into blocks") {
   check_conv(dice, {1, 1, 41, 43}, {4, 1, 5, 5}, {.stride = {1, 2}, .padding = 2});  // Gaps in a transpose.
 }
 
+TEST_CASE("threads share the channels of a weight's gradient when the batch is one block") {
+  Dice dice;
+  const ForcedWorkers workers(2);
+  check_conv(dice, {1, 40, 5, 6}, {3, 40, 3, 3}, {.padding = 1});
+}
+
 TEST_CASE("conv2d has the same bits at any number of workers") {
   for (const int64_t groups : {1, 5}) {
     const auto run = [&](int workers) {
@@ -132,10 +140,20 @@ TEST_CASE("a convolution's scratch does not grow with the batch") {
   }
 }
 
+/// The gradient of the sum of f(x), which eager and compiled code must agree on.
+Tensor gradient_both_ways(const std::function<Tensor(const Tensor&)>& f, const Tensor& x) {
+  const auto gradient = [&](const Tensor& leaf) {
+    const Tensor y = f(leaf);
+    return grad(y, {leaf}, {.seed = ones_like(y)})[0];
+  };
+  Tensor eager = gradient(x.requires_grad_());
+  CHECK(same_bits(compile(gradient)(x), eager));
+  return eager;
+}
+
 TEST_CASE("a stride leaves a border without gradient") {
-  const Tensor x = ones({1, 1, 6, 6}).requires_grad_();
-  conv2d(x, ones({1, 1, 3, 3}), {}, {.stride = 2}).backward(ones({1, 1, 2, 2}));
-  CHECK(has_values(select(x.grad(), 2, 0), {1, 1, 2, 1, 1, 0}));
+  const auto strided = [](const Tensor& x) { return conv2d(x, ones({1, 1, 3, 3}), {}, {.stride = 2}); };
+  CHECK(has_values(select(gradient_both_ways(strided, ones({1, 1, 6, 6})), 2, 0), {1, 1, 2, 1, 1, 0}));
 }
 
 TEST_CASE("an infinite pixel reaches only the weights that meet it") {
@@ -163,10 +181,8 @@ TEST_CASE("bad settings of windows are refused") {
 }
 
 Tensor gradient_of_max_pool(const std::vector<float>& values, int64_t stride, bool after_relu = false) {
-  const Tensor x = floats(values).requires_grad_();
-  const Tensor y = max_pool1d(unsqueeze(after_relu ? relu(x) : x, 0), 2, {.stride = stride});
-  y.backward(ones_like(y));
-  return x.grad();
+  const auto pool = [&](const Tensor& x) { return max_pool1d(after_relu ? relu(x) : x, 2, {.stride = stride}); };
+  return gradient_both_ways(pool, floats(values, {1, std::ssize(values)}));
 }
 
 TEST_CASE("max_pool gives the gradient to the first maximum, once for each window") {
