@@ -144,7 +144,7 @@ constexpr Op unpool_and_weight_grad_op{.name = "max_unpool2d+conv2d_weight_grad"
 bool suits_pooling_in_scratch(const ConvAttrs& attrs, const Operand& image, const Operand& result) {
   const int64_t batch = result.shape[0];
   // Threads need several chunks, and a chunk must stay in the second-level cache.
-  return result.dtype == DType::f32 && batch >= 4 && result.numel / batch <= 160 * 1024 &&
+  return result.dtype == DType::f32 && batch >= 4 && result.numel / batch <= int64_t{160} * 1024 &&
          !suits_depthwise(Correlation::forward(attrs, batch, image.shape[1], result.shape[1]), result.dtype);
 }
 

@@ -14,7 +14,8 @@ HWY_BEFORE_NAMESPACE();
 namespace spool::kernels::HWY_NAMESPACE {
 
 // Unrolled, so that arrays of vectors stay in registers.
-#define SPOOL_EACH(index, count) _Pragma("GCC unroll 16") for (int index = 0; index < (count); ++index)
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `index` is being declared
+#define SPOOL_EACH(index, count) _Pragma("GCC unroll 16") for (int64_t index = 0; index < (count); ++index)
 
 /// Whether special cases are worth their build time: for f32, on a target with real vectors.
 template <class T>
