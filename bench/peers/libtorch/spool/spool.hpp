@@ -54,8 +54,8 @@ inline Tensor sparse_csr(In row_ptr, In cols, In values, const Shape& shape) {
 }
 
 inline Tensor operator+(In a, In b) { return a.t + b.t; }
-inline Tensor operator/(In a, double b) { return a.t / b; }
-inline Tensor operator>(In a, double b) { return a.t > b; }
+inline Tensor operator/(In a, double b) { return a.t.div(b); }
+inline Tensor operator>(In a, double b) { return a.t.gt(b); }
 inline Tensor reshape(In x, const Shape& shape) { return x.t.reshape(shape); }
 inline Tensor transpose(In x, int64_t a, int64_t b) { return x.t.transpose(a, b); }
 inline Tensor mean(In x, const Shape& dims) { return at::mean(x.t, at::IntArrayRef(dims)); }
