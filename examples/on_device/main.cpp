@@ -30,7 +30,7 @@ struct Settings {
 std::pair<nn::Sequential, nn::Linear> pretrain(const example::LabelledImages& data, int64_t epochs) {
   auto trunk = nn::Sequential(nn::Conv2d(1, 8, 3, {.stride = 2, .padding = 1}), nn::ReLU(),
                               nn::Conv2d(8, 16, 3, {.stride = 2, .padding = 1}), nn::ReLU(), nn::Flatten(),
-                              nn::Linear(16 * 7 * 7, features), nn::ReLU6());
+                              nn::Linear(int64_t{16} * 7 * 7, features), nn::ReLU6());
   const nn::Linear known_head(features, known_classes);
   const nn::Sequential model(trunk, known_head);
   optim::Adam adam(model.parameters(), {.lr = 2e-3});

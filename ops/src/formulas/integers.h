@@ -8,9 +8,9 @@ SPOOL_FORMULA scalar TYPED(sub)(scalar a, scalar b) { return (scalar)((uint64_t)
 
 SPOOL_FORMULA scalar TYPED(mul)(scalar a, scalar b) { return (scalar)((uint64_t)a * (uint64_t)b); }
 
-SPOOL_FORMULA scalar TYPED(maximum)(scalar a, scalar b) { return a < b ? b : a; }
+SPOOL_FORMULA scalar TYPED(maximum)(scalar a, scalar b) { return (scalar)(a < b ? b : a); }
 
-SPOOL_FORMULA scalar TYPED(minimum)(scalar a, scalar b) { return b < a ? b : a; }
+SPOOL_FORMULA scalar TYPED(minimum)(scalar a, scalar b) { return (scalar)(b < a ? b : a); }
 
 SPOOL_FORMULA uint8_t TYPED(is_nan)(scalar x) {
   (void)x;

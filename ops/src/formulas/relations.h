@@ -9,12 +9,14 @@ SPOOL_FORMULA uint8_t TYPED(eq)(scalar a, scalar b) { return a == b; }
 
 SPOOL_FORMULA uint8_t TYPED(ne)(scalar a, scalar b) { return a != b; }
 
-SPOOL_FORMULA scalar TYPED(where)(uint8_t condition, scalar a, scalar b) { return condition != 0 ? a : b; }
+SPOOL_FORMULA scalar TYPED(where)(uint8_t condition, scalar a, scalar b) {
+  return (scalar)(condition != 0 ? a : b);
+}
 
 // This and at_most keep a NaN in x.
-SPOOL_FORMULA scalar TYPED(at_least)(scalar x, scalar low) { return x < low ? low : x; }
+SPOOL_FORMULA scalar TYPED(at_least)(scalar x, scalar low) { return (scalar)(x < low ? low : x); }
 
-SPOOL_FORMULA scalar TYPED(at_most)(scalar x, scalar high) { return x > high ? high : x; }
+SPOOL_FORMULA scalar TYPED(at_most)(scalar x, scalar high) { return (scalar)(x > high ? high : x); }
 
 SPOOL_FORMULA scalar TYPED(clamp)(scalar x, scalar low, scalar high) {
   return TYPED(at_most)(TYPED(at_least)(x, low), high);

@@ -17,8 +17,9 @@ Verdict agrees(Exported& model, const std::string& name, const Step& step, const
 }
 
 void check_named_state(Exported& exported, const nn::Module& model) {
-  for (const auto& [name, tensor] : model.state_dict()) {
-    INFO(name);
+  for (const auto& entry : model.state_dict()) {
+    INFO(entry.first);
+    const auto& [name, tensor] = entry;
     if (tensor.dtype() == DType::f32) CHECK(is_close(exported.find(name), flatten(tensor), 1e-4));
   }
 }
@@ -150,10 +151,10 @@ TEST_CASE("export: frozen weights and weight gradients take no RAM") {
   learn.prepare(x, y);
   const nn::Sequential both(frozen, head);
   Exported model({{"learn", learn}}, {.state = both.state_dict()});
-  constexpr int64_t head_bytes = 51 * 30 * 4;
+  constexpr int64_t head_bytes = int64_t{51} * 30 * 4;
   CHECK(model.report.image_bytes == 32 + 8 + head_bytes);
   CHECK(model.report.state_bytes < head_bytes + 700);
-  CHECK(model.report.constant_bytes == head_bytes + 8 + 41 * 50 * 4);
+  CHECK(model.report.constant_bytes == head_bytes + 8 + int64_t{41} * 50 * 4);
   CHECK(model.run("learn", {x * NAN, y, zeros({})}) == MODEL_SKIPPED);
   for (int i = 0; i < 3; ++i) CHECK(agrees(model, "learn", learn, x, y));
   check_named_state(model, both);
