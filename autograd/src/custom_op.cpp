@@ -141,6 +141,7 @@ void custom_backward(Backward& b) {
   if (!gradients) {
     require_host_call_room(*op, b.input_count());
     std::vector<Operand> types;
+    types.reserve(wanted.size());
     for (const size_t i : wanted) types.emplace_back(b.shape(i), b.dtype(i));
     gradients = record_host_call(
         op->name, [op, wanted](const Tensors& values) { return checked_backward(*op, wanted, values); },

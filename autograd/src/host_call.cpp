@@ -99,6 +99,7 @@ std::vector<Operand> probe_results(const std::string& who, const HostFunction& f
                                    const std::vector<Tensor>& inputs) {
   // Before the recording is paused: it must learn that the plan depends on these lengths.
   std::vector<Shape> shapes;
+  shapes.reserve(inputs.size());
   for (const Tensor& input : inputs) shapes.push_back(input.defined() ? input.shape() : Shape());
   const ScopedValue<Recorder*> paused(context.recorder, nullptr);
   // Ones can be divided by, and 0 is the index that is most often in range.
