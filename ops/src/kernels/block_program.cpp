@@ -9,6 +9,8 @@ namespace spool::kernels {
 namespace {
 
 constexpr int64_t block_bytes = 4096;
+/// Of a result that is streamed: memory is at its fastest when reads and writes take turns often.
+constexpr int64_t streamed_block_bytes = 512;
 /// Shorter runs are copied together, which costs less than a call for each.
 constexpr int64_t least_run_used_in_place = 256;
 
@@ -33,7 +35,9 @@ BlockSchedule::BlockSchedule(const BlockProgram& program, int64_t count) : count
   const bool has_inner_values = program.slot_count > program.operands.size();
   int64_t widest = has_inner_values ? 8 : 1;
   for (const Walk& walk : program.operands) widest = std::max(widest, walk.element_bytes());
-  block_ = std::min(count, block_bytes / std::min<int64_t>(widest, 4));
+  const bool streams = count * program.operands.back().element_bytes() >= least_streamed_bytes &&
+                       std::ranges::all_of(program.operands, &Walk::is_contiguous);
+  block_ = std::min(count, (streams ? streamed_block_bytes : block_bytes) / std::min<int64_t>(widest, 4));
 
   // Runs and periods are all products of trailing sizes, so the shorter of two divides the longer.
   int64_t period = 1;
