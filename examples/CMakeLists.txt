@@ -29,3 +29,6 @@ endif()
 spool_add_example(on_device on_device/main.cpp on_device/emulator.cpp)
 target_compile_definitions(on_device PRIVATE FIRMWARE_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/on_device/firmware"
                                              DEFAULT_OUT_FOLDER="${CMAKE_CURRENT_BINARY_DIR}/on_device_out")
+if(SPOOL_CUDA)
+  target_link_libraries(fashion_mnist PRIVATE spool::cuda)
+endif()

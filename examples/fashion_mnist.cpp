@@ -12,6 +12,7 @@ namespace {
 struct Settings {
   std::string data = example::fashion_folder;
   int64_t epochs = 10;
+  std::string device = "cpu";
   bool eager = false;
 };
 
@@ -21,9 +22,15 @@ double accuracy_on(const example::LabelledImages& data, const nn::Module& model)
 }
 
 void train(const Settings& settings) {
-  const auto [train, test] = example::load_fashion(settings.data);
+  if (settings.device != "cpu" && settings.device != "cuda")
+    throw Error("--device must be cpu or cuda, got " + settings.device);
+  const Device device = settings.device == "cuda" ? Device::cuda : Device::cpu;
   auto model = nn::Sequential(nn::Flatten(), nn::Linear(784, 256), nn::ReLU(), nn::Linear(256, 128),
                               nn::ReLU(), nn::Linear(128, 10));
+  model.to(device);
+  const example::Fashion data = example::load_fashion(settings.data);
+  const example::LabelledImages train{data.train.images.to(device), data.train.labels.to(device)};
+  const example::LabelledImages test{data.test.images.to(device), data.test.labels.to(device)};
   optim::Adam adam(model.parameters(), {.lr = 1e-3});
   const auto eager_step = [&](const Tensor& x, const Tensor& y) {
     adam.zero_grad();
@@ -55,6 +62,7 @@ int main(int argc, char** argv) {
   example::Flags flags("Trains a 784-256-128-10 network on Fashion-MNIST.");
   flags.add("--data", settings.data, "The folder with the four IDX files, gzipped or not");
   flags.add("--epochs", settings.epochs, "Passes over the training images");
+  flags.add("--device", settings.device, "cpu, or cuda in a build with -DSPOOL_CUDA=ON");
   flags.add("--eager", settings.eager, "Run each op as it is called, without compile()");
   return flags.run(argc, argv, [&] { train(settings); });
 }

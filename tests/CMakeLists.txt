@@ -6,26 +6,36 @@ if(CMAKE_UNITY_BUILD)
 endif()
 
 file(GLOB support CONFIGURE_DEPENDS support/*.cpp table/table.cpp table/driver.cpp)
-file(GLOB_RECURSE tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp table/rows/*.cpp)
+file(GLOB rows CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} table/rows/*.cpp)
+file(GLOB_RECURSE tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
+list(FILTER rows INCLUDE REGEX "${SPOOL_TEST_FILTER}")
 list(FILTER tests INCLUDE REGEX "${SPOOL_TEST_FILTER}")
 
-add_executable(spool_tests ${support} ${tests})
-spool_configure(spool_tests)
+# main(), the helpers and the op table, which the tests of the CUDA back end use too.
+add_library(test_support OBJECT ${support} ${rows})
+spool_configure(test_support)
 # The time goes to the library's kernels, so optimising the tests would only slow the build.
-target_compile_options(spool_tests PRIVATE -O0)
-target_compile_definitions(spool_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+target_compile_options(test_support PUBLIC -O0)
+target_compile_definitions(test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 set_source_files_properties(support/paths.cpp PROPERTIES COMPILE_DEFINITIONS SPOOL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(support/vector_target.cpp PROPERTIES COMPILE_DEFINITIONS "${SPOOL_HIGHWAY_DEFINITIONS}")
-target_link_libraries(spool_tests PRIVATE spool::spool spool::io doctest::doctest hwy::hwy)
+target_link_libraries(test_support PUBLIC spool::spool spool::io doctest::doctest hwy::hwy)
 set_source_files_properties(support/without_exceptions.cpp PROPERTIES COMPILE_OPTIONS -fno-exceptions)
 set_source_files_properties(support/exported.cpp PROPERTIES COMPILE_DEFINITIONS SPOOL_C_COMPILER="${CMAKE_C_COMPILER}")
-target_link_libraries(spool_tests PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(test_support PUBLIC ${CMAKE_DL_LIBS})
 # For support/system_calls.cpp.
-target_link_options(spool_tests PRIVATE
+target_link_options(test_support PUBLIC
                     LINKER:--wrap=malloc,--wrap=aligned_alloc,--wrap=_Znwm,--wrap=free,--wrap=pthread_mutex_lock)
+
+add_executable(spool_tests ${tests})
+spool_configure(spool_tests)
+target_link_libraries(spool_tests PRIVATE test_support)
 add_test(NAME spool_tests COMMAND spool_tests)
 
 if(TARGET spool_mpi)
   add_subdirectory(mpi)
+endif()
+if(SPOOL_CUDA)
+  add_subdirectory(cuda)
 endif()

@@ -91,6 +91,11 @@ bool Executable::follow_lengths(bool may_grow) {
     room = 2 * bytes;
     return outgrown_ = true;
   };
+  for (Value& input : graph_.inputs) {
+    if (!copies_arguments_ || !graph_.buffers[input.buffer].flexible) continue;
+    input.type = flexible_types_[input.buffer];
+    if (!reserve(graph_.buffers[input.buffer].bytes, input.type.span_bytes())) return false;
+  }
   for (const size_t place : flexible_places_) {
     if (!retype(graph_.code[place])) return false;
     const Needs needs = choose(place);

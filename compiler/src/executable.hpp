@@ -56,6 +56,7 @@ class Executable {
   std::vector<int64_t> scratch_bytes_;  ///< By instruction: the room that each has.
   std::vector<double> microseconds_;    ///< By instruction, summed; empty unless kernels are timed.
   int64_t timed_runs_ = 0;
+  bool copies_arguments_ = false;  ///< Then flexible arguments need room too.
 
  private:
   bool follow_lengths(bool may_grow);

@@ -14,6 +14,11 @@ struct BagBoundsAttrs {
 /// the ids other than `padding` and are at least 1. Fails on offsets that do not ascend from 0 within the
 /// ids.
 extern const Op bag_bounds_op;
+struct OffsetRules {
+  const char* starts_at_zero = "the first offset must be 0, got {}";
+  const char* within_ids = "offset {} is beyond the {} ids";
+  const char* ascend = "offsets must not decrease, got {} after {}";
+};
 
 /// The first two inputs of the ops below are the checked ids and their bounds.
 struct BagAttrs {

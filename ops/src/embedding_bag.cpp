@@ -35,12 +35,13 @@ void check_bag_bounds(const Call& call, ResultTypes& results) {
 }
 
 Fault copy_offsets(kernels::IndexList offsets, int64_t count, int64_t id_count, int64_t* bounds) {
-  if (count > 0 && offsets[0] != 0) return {bag_name, "the first offset must be 0, got {}", offsets[0]};
+  const OffsetRules rules;
+  if (count > 0 && offsets[0] != 0) return {bag_name, rules.starts_at_zero, offsets[0]};
   for (int64_t i = 0; i < count; ++i) {
     bounds[i] = offsets[i];
-    if (bounds[i] > id_count) return {bag_name, "offset {} is beyond the {} ids", bounds[i], id_count};
+    if (bounds[i] > id_count) return {bag_name, rules.within_ids, bounds[i], id_count};
     if (i > 0 && bounds[i] < bounds[i - 1]) {
-      return {bag_name, "offsets must not decrease, got {} after {}", bounds[i], bounds[i - 1]};
+      return {bag_name, rules.ascend, bounds[i], bounds[i - 1]};
     }
   }
   return {};

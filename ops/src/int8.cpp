@@ -150,8 +150,10 @@ Tensor apply_int8_product(const Op& op, const Tensor& codes, const Tensor& weigh
 
 Int8Product product_of(const char* who, const QTensor& x, const QWeight& weight, const Tensor& bias,
                        const FusedActivation& activation, const Quantization* out) {
-  return {quantization_operand(who, x.quantization()), weight, bias, activation,
-          out != nullptr ? quantization_operand(who, *out) : Tensor()};
+  const auto operand = [&](const Quantization& q) {
+    return quantization_operand(who, q).to(x.codes().device());
+  };
+  return {operand(x.quantization()), weight, bias, activation, out != nullptr ? operand(*out) : Tensor()};
 }
 
 }  // namespace

@@ -5,6 +5,9 @@
 #include <spool/autograd/grad.hpp>
 #include <spool/core/settings.hpp>
 #include <spool/ops/create.hpp>
+#include <spool/ops/views.hpp>
+
+#include <algorithm>
 
 namespace spool::test {
 
@@ -50,6 +53,34 @@ Tensors result_and_gradients(const Row& row, const Tensors& inputs) {
     found.push_back(gradients[i].defined() ? dense(gradients[i]) : zeros_like(leaves[i]));
   }
   return found;
+}
+
+Tensor joined_gradients(const Row& row, const Tensors& x) {
+  const Tensor y = row.call(x).to_dense();
+  Tensors leaves;
+  std::ranges::copy_if(x, std::back_inserter(leaves), &Tensor::requires_grad);
+  // The result is its own seed, so that the rule's dependence on the incoming gradient is tested too.
+  Tensors pieces{zeros({0}, y.dtype(), y.device())};
+  for (const Tensor& gradient : grad(y, leaves, {.create_graph = true, .allow_unused = true, .seed = y})) {
+    if (gradient.defined()) pieces.push_back(flatten(gradient.to_dense()));
+  }
+  return cat(pieces);
+}
+
+Tensor rearranged(const Tensor& tensor, int arrangement) {
+  Shape reversed_dims;
+  Shape reversed_sizes;
+  for (int64_t dim = tensor.dim() - 1; dim >= 0; --dim) {
+    reversed_dims.push_back(dim);
+    reversed_sizes.push_back(tensor.size(dim));
+  }
+  const int64_t count = tensor.numel();
+  const Tensor room = full({2 * count + 1}, 99, tensor.dtype(), tensor.device());
+  const Tensor view = arrangement == 0 ? reshape(slice(room, 0, 1, 2 * count + 1, 2), tensor.shape())
+                      : arrangement == 1
+                          ? permute(reshape(slice(room, 0, 0, count), reversed_sizes), reversed_dims)
+                          : reshape(slice(room, 0, 1, count + 1), tensor.shape());
+  return view.copy_(tensor.detach()).detach().requires_grad_(tensor.requires_grad());
 }
 
 }  // namespace spool::test

@@ -15,5 +15,11 @@ Tensors draw_leaves(const Row& row, const Case& inputs, DType floating, uint64_t
 Tensor run(const Row& row, const Tensors& inputs);
 /// The dense result, then the dense gradient of each input that requires one, under an uneven seed.
 Tensors result_and_gradients(const Row& row, const Tensors& inputs);
+/// The row's gradients as one vector, which can be differentiated again.
+Tensor joined_gradients(const Row& row, const Tensors& x);
+
+inline constexpr int arrangement_count = 3;
+/// The same values with a gap after each, with the dims in reverse order in memory, or at an odd address.
+Tensor rearranged(const Tensor& tensor, int arrangement);
 
 }  // namespace spool::test

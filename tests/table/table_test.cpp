@@ -25,23 +25,6 @@ bool any_requires_grad(const Tensors& tensors) {
   return std::ranges::any_of(tensors, &Tensor::requires_grad);
 }
 
-/// The same values with a gap after each, with the dims in reverse order in memory, or at an odd address.
-Tensor rearranged(const Tensor& tensor, int arrangement) {
-  Shape reversed_dims;
-  Shape reversed_sizes;
-  for (int64_t dim = tensor.dim() - 1; dim >= 0; --dim) {
-    reversed_dims.push_back(dim);
-    reversed_sizes.push_back(tensor.size(dim));
-  }
-  const int64_t count = tensor.numel();
-  const Tensor room = full({2 * count + 1}, 99, tensor.dtype());
-  const Tensor view = arrangement == 0 ? reshape(slice(room, 0, 1, 2 * count + 1, 2), tensor.shape())
-                      : arrangement == 1
-                          ? permute(reshape(slice(room, 0, 0, count), reversed_sizes), reversed_dims)
-                          : reshape(slice(room, 0, 1, count + 1), tensor.shape());
-  return view.copy_(tensor.detach()).detach().requires_grad_(tensor.requires_grad());
-}
-
 /// Reduces a row to one number of one number per input, along fixed uneven directions. Checking all of that
 /// small Jacobian tests every element's derivative at the cost of a few calls.
 void check_along_directions(const Row& row, const Case& inputs, bool second_order) {
@@ -63,20 +46,7 @@ void check_along_directions(const Row& row, const Case& inputs, bool second_orde
   };
   // The function under test is the row itself, or its gradients joined into one vector.
   Row subject = row;
-  if (second_order) {
-    subject.call = [&](const Tensors& x) {
-      const Tensor y = row.call(x).to_dense();
-      Tensors leaves;
-      std::ranges::copy_if(x, std::back_inserter(leaves), &Tensor::requires_grad);
-      // The result is its own seed, so that the rule's dependence on the incoming gradient is tested too.
-      Tensors pieces{zeros({0}, DType::f64)};
-      for (const Tensor& gradient :
-           grad(y, leaves, {.create_graph = true, .allow_unused = true, .seed = y})) {
-        if (gradient.defined()) pieces.push_back(flatten(gradient.to_dense()));
-      }
-      return cat(pieces);
-    };
-  }
+  if (second_order) subject.call = [&](const Tensors& x) { return joined_gradients(row, x); };
   const Tensors found = result_and_gradients(subject, point);
   const Tensor weights = draw({reals(found[0].shape(), -1, 1)}, DType::f64, 3)[0];
   size_t next = 1;
@@ -180,7 +150,7 @@ TEST_CASE("table: strides and addresses make no difference") {
   for_each_case([](const Row& row, const Case& inputs) {
     const Tensors leaves = draw_leaves(row, inputs, DType::f32);
     const Tensors expected = result_and_gradients(row, leaves);
-    for (int arrangement = 0; arrangement < 3; ++arrangement) {
+    for (int arrangement = 0; arrangement < arrangement_count; ++arrangement) {
       INFO("arrangement ", arrangement);
       Tensors strided;
       for (const Tensor& leaf : leaves) strided.push_back(rearranged(leaf, arrangement));

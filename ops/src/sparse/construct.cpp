@@ -29,20 +29,18 @@ void check_csr_shapes(const Call& call, ResultTypes& /*results*/) {
 void choose_check_csr(const Call& call, Kernel& kernel) {
   const Shape& shape = call.attrs.as<Form>().shape;
   kernel.set([rows = shape[0], size = shape[1], entries = call.in(1).numel](const Buffers& b) -> Fault {
+    const CsrRules rules;
     const int64_t* row_ptr = b.in<int64_t>(0);
     const int64_t* cols = b.in<int64_t>(1);
-    if (row_ptr[0] != 0) return {nullptr, "row_ptr must start at 0, got {}", row_ptr[0]};
+    if (row_ptr[0] != 0) return {nullptr, rules.starts_at_zero, row_ptr[0]};
     if (const int64_t* drop = std::is_sorted_until(row_ptr, row_ptr + rows + 1); drop <= row_ptr + rows) {
-      return {nullptr, "row_ptr must not decrease, got {} after {}", drop[0], drop[-1]};
+      return {nullptr, rules.rows_ascend, drop[0], drop[-1]};
     }
-    if (row_ptr[rows] != entries)
-      return {nullptr, "row_ptr ends at {}, but there are {} entries", row_ptr[rows], entries};
+    if (row_ptr[rows] != entries) return {nullptr, rules.ends_at_count, row_ptr[rows], entries};
     for (int64_t row = 0; row < rows; ++row) {
       for (int64_t e = row_ptr[row], previous = -1; e < row_ptr[row + 1]; previous = cols[e++]) {
-        if (cols[e] < 0 || cols[e] >= size)
-          return {nullptr, "column {} is out of range for size {}", cols[e], size};
-        if (cols[e] <= previous)
-          return {nullptr, "columns must ascend within a row, got {} after {}", cols[e], previous};
+        if (cols[e] < 0 || cols[e] >= size) return {nullptr, rules.column_in_range, cols[e], size};
+        if (cols[e] <= previous) return {nullptr, rules.columns_ascend, cols[e], previous};
       }
     }
     return {};

@@ -36,6 +36,14 @@ struct CountedAttrs {
 
 /// (row_ptr, cols, values) -> nothing, or a Fault. Form.
 extern const Op check_csr_op;
+/// Its faults, in the order in which they are looked for.
+struct CsrRules {
+  const char* starts_at_zero = "row_ptr must start at 0, got {}";
+  const char* rows_ascend = "row_ptr must not decrease, got {} after {}";
+  const char* ends_at_count = "row_ptr ends at {}, but there are {} entries";
+  const char* column_in_range = "column {} is out of range for size {}";
+  const char* columns_ascend = "columns must ascend within a row, got {} after {}";
+};
 /// (rows, cols, values) -> (row_ptr, cols, the position that each coordinate goes to). Form.
 extern const Op sort_coordinates_op;
 /// (dense) -> (row_ptr, cols, values) of what is not zero. CountedAttrs.

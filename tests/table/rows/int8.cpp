@@ -122,7 +122,7 @@ std::vector<Row> int8_product_rows() {
   Row by_tensor = int8_row("quantize by a tensor", {{reals({5, 13}, -40, 40)}, {reals({0})}});
   by_tensor.call = [](const Tensors& t) {
     return detail::apply_op(detail::quantize_by_op,
-                            {t[0], detail::quantization_operand("quantize", codes_out)});
+                            {t[0], detail::quantization_operand("quantize", codes_out).to(t[0].device())});
   };
   by_tensor.reference = [](const Arrays& in) {
     return map_elements(in, [](const std::vector<double>& x) {

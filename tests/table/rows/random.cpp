@@ -70,7 +70,7 @@ Row multinomial_row() {
 Row randperm_row() {
   return {.name = "randperm",
           .cases = {{fixed_reals({37})}, {fixed_reals({0})}},
-          .call = [](const Tensors& x) { return randperm(x[0].size(0)); },
+          .call = [](const Tensors& x) { return randperm(x[0].size(0), x[0].device()); },
           .reference =
               [](const Arrays& x) {
                 Array order = generate(x[0].shape, [](const Index& i) { return double(i[0]); });
@@ -89,14 +89,14 @@ std::vector<Row> random_rows() {
   return {
       indexed("rand", rand_like, [](double, int64_t i) { return uniform_f32(i); }),
       indexed(
-          "rand in f64", [](T x) { return rand(x.shape(), DType::f64); },
+          "rand in f64", [](T x) { return rand(x.shape(), DType::f64, x.device()); },
           [](double, int64_t i) { return uniform_f64(i); }),
       indexed("randn", randn_like,
               [](double, int64_t i) {
                 return box_muller(i, (word(i & ~1) >> 1 | 1) * 0x1p-31, uniform_f32(i | 1));
               }),
       indexed(
-          "randn in f64", [](T x) { return randn(x.shape(), DType::f64); },
+          "randn in f64", [](T x) { return randn(x.shape(), DType::f64, x.device()); },
           [](double, int64_t i) { return box_muller(i, uniform_f64(i & ~1), uniform_f64(i | 1)); }),
       indexed(
           "randint", [](T x) { return randint_like(x, -5, 1000); },

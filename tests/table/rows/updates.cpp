@@ -37,25 +37,26 @@ Row dense_row(const std::string& name, const Make& make, const Distance& distanc
 
 /// The gradient has room for three rows, and holds rows 1 and 4.
 Row sliced_row(const std::string& name, const Make& make, const Distance& distance) {
-  return {
-      .name = name + " on a sparse gradient",
-      .cases = {{reals({6, 11}), reals({3, 11})},
-                {reals({5, 1}), reals({3, 1})},
-                {reals({5, 0}), reals({3, 0})}},
-      .call =
-          [=](const Tensors& in) {
-            const detail::SparseParts parts{longs({2}, {}), longs({1, 4, 0}), in[1].detach().contiguous()};
-            return after_two_steps(make, in[0],
-                                   detail::make_sparse(detail::Layout::sliced, in[0].shape(), parts));
-          },
-      .reference =
-          [=](const Arrays& in) {
-            return generate(in[0].shape, [&](const Index& at) {
-              return in[0].at(at) - (at[0] % 3 == 1 ? distance(in[1].at({at[0] / 3, at[1]})) : 0);
-            });
-          },
-      .differentiable = false,
-      .recordable = false};
+  return {.name = name + " on a sparse gradient",
+          .cases = {{reals({6, 11}), reals({3, 11})},
+                    {reals({5, 1}), reals({3, 1})},
+                    {reals({5, 0}), reals({3, 0})}},
+          .call =
+              [=](const Tensors& in) {
+                const detail::SparseParts parts{longs({2}, {}).to(in[0].device()),
+                                                longs({1, 4, 0}).to(in[0].device()),
+                                                in[1].detach().contiguous()};
+                return after_two_steps(make, in[0],
+                                       detail::make_sparse(detail::Layout::sliced, in[0].shape(), parts));
+              },
+          .reference =
+              [=](const Arrays& in) {
+                return generate(in[0].shape, [&](const Index& at) {
+                  return in[0].at(at) - (at[0] % 3 == 1 ? distance(in[1].at({at[0] / 3, at[1]})) : 0);
+                });
+              },
+          .differentiable = false,
+          .recordable = false};
 }
 
 const Rows updates_family([] {
