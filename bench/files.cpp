@@ -1,21 +1,25 @@
 // Times one load of a file: `bench_files read|safetensors|csv|libsvm PATH` prints the best seconds of three
 // and the peak MB. files.py makes the files, and sets the figures beside those of pandas and scikit-learn.
+#include <sys/mman.h>
+
 #include <spool/io.hpp>
 
 #include <algorithm>
 #include <chrono>
 #include <filesystem>
 #include <fstream>
-#include <memory>
 
 namespace {
 
 using namespace spool;
 
+/// Into huge pages, as tensors have them; with small ones it takes three times as long.
 void plain_read(const std::string& path) {
   const auto size = std::filesystem::file_size(path);
-  const auto bytes = std::make_unique_for_overwrite<char[]>(size);
-  std::ifstream(path, std::ios::binary).read(bytes.get(), static_cast<std::streamsize>(size));
+  void* bytes = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  madvise(bytes, size, MADV_HUGEPAGE);
+  std::ifstream(path, std::ios::binary).read(static_cast<char*>(bytes), static_cast<std::streamsize>(size));
+  munmap(bytes, size);
 }
 
 }  // namespace

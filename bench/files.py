@@ -64,8 +64,9 @@ def main(program: str, folder: str, *chosen: str) -> None:
             seconds, megabytes = time_spool(program, name, path)
             peer_seconds = time_peer(path)
             print(
-                f"{name:12}{path.stat().st_size / 1e6:6.1f} MB  {seconds * 1e3:6.1f} ms  peak {megabytes:4.0f} MB  "
-                f"{peer} {peer_seconds * 1e3:.1f} ms  ratio {seconds / peer_seconds:.2f}",
+                f"{name:12}{path.stat().st_size / 1e6:6.1f} MB  {seconds * 1e3:6.1f} ms  "
+                f"peak {megabytes:4.0f} MB  {peer} {peer_seconds * 1e3:.1f} ms  "
+                f"ratio {seconds / peer_seconds:.2f}",
                 flush=True,
             )
 

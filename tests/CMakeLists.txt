@@ -32,6 +32,7 @@ add_executable(spool_tests ${tests})
 spool_configure(spool_tests)
 target_link_libraries(spool_tests PRIVATE test_support)
 add_test(NAME spool_tests COMMAND spool_tests)
+add_test(NAME tabular COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/io/tabular.sh $<TARGET_FILE:tabular>)
 
 if(TARGET spool_mpi)
   add_subdirectory(mpi)

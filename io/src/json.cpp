@@ -3,6 +3,8 @@
 #include <nlohmann/json.hpp>
 #include <spool/io/csv.hpp>
 
+#include <algorithm>
+
 #include "io/src/file.hpp"
 
 namespace spool::detail {
@@ -150,6 +152,12 @@ io::CsvColumn column_from_json(const Json& json) {
 }  // namespace
 
 SafetensorsHeader parse_safetensors_header(const std::string& path, std::string_view json) {
+  // The parser would take seconds to quote millions of these in an error.
+  constexpr int64_t most_controls = 1'000'000;
+  if (std::count_if(json.begin(), json.end(), [](unsigned char byte) { return byte < ' '; }) >
+      most_controls) {
+    fail(path, "its header has more than the limit of {} line breaks, tabs and the like", most_controls);
+  }
   SafetensorsHeader header;
   HeaderReader reader(path, header);
   Json::sax_parse(json.data(), json.data() + json.size(), &reader);

@@ -82,6 +82,21 @@ TEST_CASE("a run that dies goes on from its last periodic checkpoint") {
   CHECK(same_state(resumed.model.state_dict(), unbroken.model.state_dict()));
 }
 
+// The file is of a ToyTraining stopped after six batches. It must never be made anew.
+TEST_CASE("a checkpoint of version 1 still loads and resumes") {
+  const ScratchFile file(read_bytes(source_path("tests/io/kept/checkpoint_v1.safetensors")));
+  ToyTraining toy;
+  const io::Progress progress = io::load_checkpoint(file.path, all_of(toy));
+  CHECK(progress.epoch == 1);
+  CHECK(progress.batch == 2);
+  CHECK(progress.metadata.at("note") == "kept");
+  CHECK(toy.model.parameters()[0].to_vector<float>()[0] == 0.443577349F);
+  const History history = ToyTraining().fit({.epochs = 3,
+                                             .early_stopping = {.patience = 5},
+                                             .callbacks = {io::checkpoints(file.path, {.resume = true})}});
+  CHECK(has_values(tensor(history["loss"]), {0.9841562, 0.7505073, 0.6460845}, 1e-4));
+}
+
 TEST_CASE("a checkpoint gives back the position, the random state, and what else was saved") {
   ToyTraining toy;
   const ScratchFile file("");

@@ -1,4 +1,4 @@
-// What is written for people: CSV and SVG.
+// What is written for people: CSV, SVG and DOT.
 #include <spool/io.hpp>
 
 #include <cmath>
@@ -36,6 +36,13 @@ TEST_CASE("text stays text in SVG") {
   CHECK(holds(svg, ">&#60;/text&#62;&#60;script&#62;<"));
   CHECK(holds(svg, ">a &#38; &#34;\u00e9&#34;<"));
   CHECK(holds(svg, ">? <"));
+}
+
+TEST_CASE("text stays text in DOT") {
+  const CustomOp op(
+      R"(\N" &lt;)", [](const std::vector<Tensor>& in) { return in[0] * 2; },
+      [](const std::vector<Tensor>&, const Tensor&, const Tensor& grad) { return std::vector{grad * 2}; });
+  CHECK(holds(to_dot(op(ones({1}).requires_grad_())), R"(label="\\N\" &amp;lt;\n[1]"])"));
 }
 
 TEST_CASE("a plot has finite coordinates, whatever the values") {

@@ -120,6 +120,9 @@ TEST_CASE("safetensors refuses a header that does not describe its data") {
   CHECK(refused(R"({"a":{"dtype":"F32","dtype":"I32"}})", 0, "repeats"));
   CHECK(refused(R"({"a":{"dtype":"F32"}})", 0, "data_offsets"));
   CHECK(refused(R"({"__metadata__":{"a":1}})", 0, "text to text"));
+  CHECK(refused(std::string(1'000'001, '\n'), 0, "line breaks"));
+  CHECK(refuses([] { io::load_safetensors(ScratchFile(bytes_of<uint64_t>({16'000'001})).path); },
+                {"limit is 16000000"}));
   CHECK(refused("[]", 0, "not a JSON object"));
   CHECK(refuses([] { io::load_safetensors(ScratchFile("PK\3\4 a torch.save file").path); }, {"torch.save"}));
 }

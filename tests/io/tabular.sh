@@ -1,0 +1,57 @@
+#!/usr/bin/env bash
+# Uses the tabular example as a person would: tabular.sh PROGRAM
+set -Eeuo pipefail
+tabular=$(realpath "$1")
+kept=$(realpath "$(dirname "$0")/kept")
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+trap 'echo "line $LINENO failed, after:"; cat log' ERR
+cd "$scratch"
+run() { "$tabular" --threads 1 "$@" >log 2>&1; }
+predictions() { cut -d, -f2 tabular-out/predictions.csv | paste -sd' '; }
+
+# A classifier, whose third class and file name must stay text.
+cp "$kept/birds.csv" '<b>&.csv'
+run '<b>&.csv' --target KIND
+grep -q 'held-out accuracy: 1.000 on 12 rows (baseline, the most common class: 0.333)' log
+grep -qF '>&#60;b&#62;&#38;.csv<' tabular-out/history.svg
+printf 'Home;Weight;Wing\nlake;200;20,5\ncoast;;35\nhill;500;49\n' >new.csv
+run --predict new.csv
+[[ $(predictions) == "prediction tern gull '=1+1" ]]
+
+# A model of version 1, with its encoding, stays usable.
+cp "$kept/tabular_v1.safetensors" tabular-out/model.safetensors
+run --predict new.csv
+[[ $(predictions) == "prediction tern gull '=1+1" ]]
+
+# A regressor, which predicts in the target's own unit.
+run "$kept/birds.csv" --target weight
+grep -q 'held-out RMSE .* R2 0\.9' log
+printf 'wing,home,kind\n20,lake,tern\n' >new.csv
+run --predict new.csv
+[[ $(predictions) =~ ^prediction\ (18|19|20|21)[0-9] ]]
+
+# LIBSVM, whose labels come back as they were written.
+for row in {1..20}; do printf -- '-1 1:%d\n+1 2:%d\n' $((row + 20)) $((row + 20)); done >train.svm
+run train.svm
+printf '0 2:30 9:1\n0 1:30\n' >new.svm
+run --predict new.svm
+[[ $(predictions) == "prediction 1 -1" ]]
+
+# Ctrl-C, and then the bytes of an unbroken run.
+long=("$kept/birds.csv" --target kind --patience 1000000)
+"$tabular" --threads 1 "${long[@]}" --epochs 1000000 --out broken >log 2>&1 &
+until [[ -e broken/history.csv ]]; do
+  kill -0 $!
+  sleep 0.01
+done
+kill -INT $!
+status=0
+wait $! || status=$?
+[[ $status == 130 ]]
+epochs=$(($(wc -l <broken/history.csv) + 5))
+run "${long[@]}" --epochs "$epochs" --out broken --resume --lr 0.5 || true
+grep -q 'is from another run' log
+run "${long[@]}" --epochs "$epochs" --out broken --resume
+run "${long[@]}" --epochs "$epochs" --out unbroken
+for file in model.safetensors checkpoint.safetensors history.csv; do cmp broken/$file unbroken/$file; done
