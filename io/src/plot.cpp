@@ -98,8 +98,8 @@ struct ValueAxis {
     return svg;
   }
 
-  double low = INFINITY;  ///< In steps, as is `high`.
-  double high = -INFINITY;
+  double low = HUGE_VAL;  ///< In steps, as is `high`.
+  double high = -HUGE_VAL;
   double step = 1;
   bool logarithmic = false;
 };
