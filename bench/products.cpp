@@ -3,6 +3,7 @@
 // the gradient of its input, and that of its weight.
 #include <fmt/core.h>
 
+#include <cmath>
 #include <cstdlib>
 #include <vector>
 
@@ -48,12 +49,21 @@ namespace bench {
 HWY_EXPORT(spin);
 namespace {
 
-constexpr double stretch_ms = 3;
+/// The best of several timings, since another guest on the same core can halve any one of them.
+template <class Call>
+double least_microseconds(const Call& call) {
+  constexpr int timings = 6;
+  double least = microseconds(call, 0.3);
+  for (int i = 1; i < timings; ++i) least = std::min(least, microseconds(call, 0.3));
+  return least;
+}
 
 double limit_gflops() {
   float sink[12] = {};
   double operations = 0;
-  const double us = microseconds([&] { operations = HWY_DYNAMIC_DISPATCH(spin)(sink); }, stretch_ms);
+  double us = INFINITY;
+  for (int i = 0; i < 20; ++i)
+    us = std::min(us, least_microseconds([&] { operations = HWY_DYNAMIC_DISPATCH(spin)(sink); }));
   return operations / us / 1e3;
 }
 
@@ -70,7 +80,7 @@ void compare(int m, int n, int k, bool turns_a, bool turns_b, double limit) {
   const auto a = filled(int64_t{m} * k), b = filled(int64_t{k} * n), c = filled(int64_t{m} * n);
   const auto scratch = filled(gemm.scratch_bytes / 4);
   const double operations = 2e-3 * m * n * k;
-  const double us = microseconds([&] { gemm.run({a.get(), b.get(), c.get()}, scratch.get()); }, stretch_ms);
+  const double us = least_microseconds([&] { gemm.run({a.get(), b.get(), c.get()}, scratch.get()); });
   fmt::print("{:5} {:5} {:5}  {}{} {:10.3f} {:8.1f} {:7.0f}%", m, n, k, turns_a ? 'T' : 'N',
              turns_b ? 'T' : 'N', us, operations / us, 100 * operations / us / limit);
 #ifdef SPOOL_OPENBLAS
@@ -79,7 +89,7 @@ void compare(int m, int n, int k, bool turns_a, bool turns_b, double limit) {
     cblas_sgemm(CblasRowMajor, turns_a ? CblasTrans : CblasNoTrans, turns_b ? CblasTrans : CblasNoTrans, m, n,
                 k, 1, a.get(), turns_a ? m : k, b.get(), turns_b ? k : n, 0, c.get(), n);
   };
-  fmt::print(" {:9.1f}", operations / microseconds(blas, stretch_ms));
+  fmt::print(" {:9.1f}", operations / least_microseconds(blas));
 #endif
   fmt::print("\n");
 }

@@ -6,6 +6,7 @@
 #define SPOOL_GEMM_TILES_INL
 #endif
 
+#include <type_traits>
 #include <utility>
 
 #include "ops/src/kernels/gemm_lookahead.hpp"
@@ -38,13 +39,19 @@ struct Factors {
   Lookahead* lookahead = nullptr;
 };
 
+/// If GCC saw through this, it would keep an offset for every element of A, and run out of registers.
+HWY_INLINE void advance_opaquely(const float*& pointer, int64_t step) {
+  pointer += step;
+  __asm__("" : "+r"(pointer));
+}
+
 /// Walks a tile's rows of A and columns of B along the depth.
-template <int64_t rows, int64_t vectors, bool adjacent_rows = false>
+template <int64_t rows, int64_t vectors>
 class DepthCursor {
  public:
   HWY_INLINE DepthCursor(const Factors& factors, int64_t column)
       : b_(factors.b + column * factors.b_column),
-        a_row_(adjacent_rows ? 1 : factors.a_strides.row),
+        a_row_(factors.a_strides.row),
         a_column_(factors.a_strides.column),
         b_row_(factors.b_row) {
 #pragma GCC unroll 8
@@ -57,15 +64,12 @@ class DepthCursor {
         hn::MulAdd(hn::Set(Floats(), a_[i / group][i % group * a_row_]), columns.load(b_, v), sums[i][v]);
     b_ += b_row_;
 #pragma GCC unroll 8
-    for (const float*& a : a_) {
-      a += a_column_;
-      __asm__("" : "+r"(a));  // or GCC keeps an offset for every row, and runs out of registers
-    }
+    for (const float*& a : a_) advance_opaquely(a, a_column_);
   }
 
  private:
   /// Rows that share a pointer: an address can hold a stride once or twice.
-  static constexpr int64_t group = adjacent_rows ? rows : 3;
+  static constexpr int64_t group = 3;
 
   const float* a_[static_cast<size_t>(divide_up(rows, group))];
   const float* b_;
@@ -79,7 +83,7 @@ using TilesFn = void (*)(const Factors& factors, const Destination& to, int64_t 
                          int64_t begin, int64_t end);
 
 /// Sums of outer products. The last tile may lack less than a vector.
-template <int64_t rows, int64_t vectors, bool adjacent_rows = false>
+template <int64_t rows, int64_t vectors>
 void outer_tiles(const Factors& factors, const Destination& to, int64_t row, int64_t column, int64_t begin,
                  int64_t end) {
   constexpr bool fetches = rows == tile_rows && vectors > 1;
@@ -88,13 +92,65 @@ void outer_tiles(const Factors& factors, const Destination& to, int64_t row, int
     const WholeVectors<vectors> columns{vectors == 1 ? 0 : std::min(end - j, vectors * lanes) - lanes};
     Vector sums[rows][vectors];
     SPOOL_EACH_SUM sums[i][v] = hn::Zero(Floats());
-    DepthCursor<rows, vectors, adjacent_rows> cursor(factors, j);
-    // Unrolled, GCC would shuffle the sums among its registers, which costs more than the loop does.
+    DepthCursor<rows, vectors> cursor(factors, j);
 #pragma GCC unroll 1
     for (int64_t left = factors.depth; left != 0; --left) {
       if (fetches && HWY_UNLIKELY(--wait == 0)) wait = factors.lookahead->fetch();
       cursor.add_outer_product(sums, columns);
     }
+    finish_tile(columns, sums, to, row, column + j);
+  }
+}
+
+/// In an unrolled loop, GCC would pick other forms of the instruction and shuffle the sums among its
+/// registers.
+HWY_INLINE void add_product_in_place(Vector& sum, Vector a, Vector b) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
+/// Tiles of full size, with B in panels and a known step between A's columns. Almost no integer work is left,
+/// which shows on a narrow core, and on one that another thread shares.
+template <int64_t a_step>
+void panel_tiles(const Factors& factors, const Destination& to, int64_t row, int64_t column, int64_t begin,
+                 int64_t end) {
+  constexpr int64_t rows = tile_rows, vectors = tile_vectors, unrolled = 4, group = a_step == 1 ? 2 : rows;
+  const WholeVectors<vectors> columns;
+  const int64_t a_row = a_step == 1 ? factors.a_strides.row : 1;
+  int64_t wait = factors.lookahead != nullptr ? 0 : Lookahead::never;
+  for (int64_t j = begin; j < end; j += panel_width) {
+    Vector sums[rows][vectors];
+    SPOOL_EACH_SUM sums[i][v] = hn::Zero(Floats());
+    const float* a[rows / group];
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < rows; i += group) a[i / group] = factors.a + i * a_row;
+    const float* b = factors.b + j * factors.b_column;
+    const float* const last = b + factors.depth * panel_width;
+    const auto go = [&](auto count) HWY_ATTR __attribute__((always_inline)) {
+      constexpr int64_t steps = decltype(count)::value;
+#pragma GCC unroll 4
+      for (int64_t p = 0; p < steps; ++p) {
+        Vector line[vectors];
+        SPOOL_EACH_VECTOR line[v] = columns.load(b + p * panel_width, v);
+#pragma GCC unroll 8
+        for (int64_t i = 0; i < rows; ++i) {
+          const Vector factor = hn::Set(Floats(), a[i / group][i % group * a_row + p * a_step]);
+          SPOOL_EACH_VECTOR add_product_in_place(sums[i][v], factor, line[v]);
+        }
+      }
+      b += steps * panel_width;
+#pragma GCC unroll 4
+      for (const float*& rest : a) advance_opaquely(rest, steps * a_step);
+    };
+    for (const float* const stop = b + (factors.depth & -unrolled) * panel_width; b != stop;) {
+      if (HWY_UNLIKELY((wait -= unrolled) < 0)) wait += factors.lookahead->fetch();
+      go(std::integral_constant<int64_t, unrolled>());
+    }
+#pragma GCC unroll 1
+    while (b != last) go(std::integral_constant<int64_t, 1>());
     finish_tile(columns, sums, to, row, column + j);
   }
 }
@@ -136,8 +192,13 @@ HWY_INLINE TilesFn look_up_tiles(int64_t wanted, std::integer_sequence<int64_t, 
 }
 /// The fastest function for tiles of this size on these factors.
 HWY_INLINE TilesFn tiles_for(const Factors& factors, int64_t rows, int64_t columns) {
-  if (rows == tile_rows && columns == panel_width && factors.a_strides.row == 1)
-    return outer_tiles<tile_rows, tile_vectors, true>;
+  if (rows == tile_rows && columns == panel_width) {
+    const MatrixStrides a = factors.a_strides;
+    if constexpr (!portable) {
+      if (factors.b_row == panel_width && a.column == 1) return panel_tiles<1>;
+      if (factors.b_row == panel_width && a.column == tile_rows && a.row == 1) return panel_tiles<tile_rows>;
+    }
+  }
   const int64_t vectors = columns < lanes ? 0 : divide_up(columns, lanes);
   return look_up_tiles((rows - 1) * tile_widths + vectors,
                        std::make_integer_sequence<int64_t, tile_rows * tile_widths>());
