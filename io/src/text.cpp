@@ -38,6 +38,11 @@ Conversion to_utf8(std::string_view who, const std::string& charset, std::string
     result.is_whole = iconv(converter.get(), &in, &left, &out, &room) != SIZE_MAX || errno == E2BIG;
     result.text.append(block, out);
   }
+  // glibc lets codes above U+10FFFF through, which JSON and XML cannot hold.
+  const auto beyond = std::adjacent_find(
+      result.text.begin(), result.text.end(),
+      [](uint8_t lead, uint8_t next) { return lead > 0xF4 || (lead == 0xF4 && next >= 0x90); });
+  if (beyond != result.text.end()) return {{result.text.begin(), beyond}, false};
   return result;
 }
 

@@ -170,6 +170,9 @@ TEST_CASE("CSV in another character set needs its name") {
   const std::string latin = "n,t\n1,caf\xe9\n";
   CHECK(csv_refused(latin, {"line 2, byte 6", "charset"}));
   CHECK(csv(latin, {.charset = "windows-1252"}).encoding.feature_names()[1] == "t=caf\u00e9");
+  CHECK(csv_refused("n,t\n1,\xf6\x8b\x9e\xbd\n", {"line 2, byte 3"}));
+  CHECK(csv_refused("n,t\n1,\xf4\x90\x80\x80\n", {"line 2, byte 3"}));
+  CHECK(csv("n,t\n1,\U0010FFFF\n").encoding.feature_names()[1] == "t=\U0010FFFF");
   const std::string wide =
       "\xff\xfex\0\n\0"
       "7\0"s;
