@@ -1,12 +1,14 @@
 // Compiled training steps of dense networks at sizes that nobody tuned for, to show cliffs in the products.
-// Usage: bench_sweep [THREADS]   Each cell is GFLOP/s, of a network with three layers of that width and ten
-// classes. Widths count as whole vectors of 16, so that idle lanes do not show as a cliff.
+// Usage: bench_sweep [THREADS [ROUNDS]]   Each cell is the best GFLOP/s of a network with three layers of
+// that width and ten classes. Widths count as whole vectors of 16, so that idle lanes do not show as a cliff.
 #include <fmt/core.h>
 
 #include <spool/spool.hpp>
 
+#include <algorithm>
 #include <cstdlib>
-#include <vector>
+#include <map>
+#include <utility>
 
 #include "bench/timing.hpp"
 
@@ -39,12 +41,23 @@ double step_gflops(int64_t batch, int64_t width, bool adam) {
 
 int main(int argc, char** argv) {
   set_num_threads(argc > 1 ? std::max(std::atoi(argv[1]), 1) : 1);
+  const int rounds = argc > 2 ? std::max(std::atoi(argv[2]), 1) : 3;
   for (const bool adam : {false, true}) {
+    // Rounds lie seconds apart, since a busy spell of the machine would pass for a cliff.
+    std::map<std::pair<int64_t, int64_t>, double> best;
+    for (int round = 0; round < rounds; ++round) {
+      for (const int64_t batch : batch_sizes) {
+        for (const int64_t width : widths) {
+          double& cell = best[{batch, width}];
+          cell = std::max(cell, step_gflops(batch, width, adam));
+        }
+      }
+    }
     fmt::print("{:<4} width", adam ? "Adam" : "SGD");
     for (const int64_t width : widths) fmt::print("{:6}", width);
     for (const int64_t batch : batch_sizes) {
       fmt::print("\nbatch {:4}", batch);
-      for (const int64_t width : widths) fmt::print("{:6.1f}", step_gflops(batch, width, adam));
+      for (const int64_t width : widths) fmt::print("{:6.1f}", best[{batch, width}]);
     }
     fmt::print("\n\n");
   }

@@ -53,6 +53,16 @@ void check_product(const Call& call, ResultTypes& results) {
   results.add(shape, a.dtype);
 }
 
+/// What it costs to cut one product among cores. Its two smaller matrices travel between their caches. So
+/// does half of the largest, which the next product cuts the other way, unless no cache holds it anyway.
+int64_t nanoseconds_between_cores(const kernels::GemmShape& shape) {
+  constexpr int64_t elements_per_nanosecond = 5, cached_elements = 400'000, start_up = 4'000;
+  const int64_t a = shape.m * shape.k, b = shape.k * shape.n, c = shape.m * shape.n,
+                largest = std::max({a, b, c});
+  const int64_t staying = largest <= cached_elements ? largest / 2 : largest;
+  return start_up + (a + b + c - staying) / elements_per_nanosecond;
+}
+
 /// `operands_at(buffers, offsets)` gives the operands of one product of the batch.
 template <class Gemm, class OperandsAt>
 void set_kernel(const Call& call, Kernel& kernel, const OperandsAt& operands_at) {
@@ -177,11 +187,7 @@ ProductBatch::ProductBatch(const ProductAttrs& attrs, const Operand& left, const
 
 ProductWorkers::ProductWorkers(const ProductBatch& batch, int64_t nanoseconds, int64_t scratch_bytes)
     : scratch_stride(scratch_bytes) {
-  // The largest matrix of a product can stay cut among the cores, but the other two travel between them.
-  constexpr int64_t elements_per_nanosecond = 5;
-  const kernels::GemmShape& shape = batch.shape;
-  const int64_t a = shape.m * shape.k, b = shape.k * shape.n, c = shape.m * shape.n;
-  const int64_t travel = batch.count > 1 ? 0 : (a + b + c - std::max({a, b, c})) / elements_per_nanosecond;
+  const int64_t travel = batch.count > 1 ? 0 : nanoseconds_between_cores(batch.shape);
   count = workers_for(batch.count * nanoseconds - travel);
   // With one stride for all products, a worker finds its scratch in its own cache and not in another's.
   constexpr int64_t common_stride = int64_t{640} << 10;

@@ -173,10 +173,13 @@ class BlockWalk {
         return Block{share_.row, next_block_.row, std::min(count, share_.rows), next_block_.rows};
       return Block{first, block_.row, std::min(count, end_row() - first), block_.rows};
     };
+    // A small A stays in L2 from the first block of columns on.
+    const float* a =
+        block_.column > share_.column && share_.rows * shape_.k <= l2_block / 4 ? nullptr : operands_.a;
     if (shape_.a.column == 1) {
-      ahead.add(operands_.a, shape_.a, rows_of_a(row + height, height));
+      ahead.add(a, shape_.a, rows_of_a(row + height, height));
     } else {
-      ahead.add(operands_.a, shape_.a, rows_of_a(strip + strip_rows, strip_rows), tile, tiles);
+      ahead.add(a, shape_.a, rows_of_a(strip + strip_rows, strip_rows), tile, tiles);
     }
 
     const Block below{row + height, block_.column, std::min(height, end_row() - row - height),

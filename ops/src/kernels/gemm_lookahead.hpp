@@ -39,16 +39,22 @@ class Lookahead {
 
   /// Makes one request, and says in how many steps the next is due.
   [[gnu::always_inline]] int64_t fetch() {
-    if (next_ == count_) return never;
-    Region& region = regions_[next_];
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < request; i += cache_line) __builtin_prefetch(region.line + done_ + i, 0, 2);
-    done_ += request;
-    if (done_ >= region.length) {
-      done_ = 0;
-      region.line += region.stride;
-      next_ += --region.lines == 0 ? 1 : 0;
+    if (left_in_line_ <= 0) {
+      if (lines_left_ == 0) {
+        if (next_ == count_) return never;
+        region_ = regions_[next_++];
+        lines_left_ = region_.lines;
+      } else {
+        region_.line += region_.stride;
+      }
+      --lines_left_;
+      at_ = region_.line;
+      left_in_line_ = region_.length;
     }
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < request; i += cache_line) __builtin_prefetch(at_ + i, 0, 2);
+    at_ += request;
+    left_in_line_ -= request;
     return interval_;
   }
 
@@ -66,7 +72,10 @@ class Lookahead {
   Region regions_[2 + GemmSink::most_arrays];  ///< A, B, and the arrays that are laid out as C.
   int64_t count_ = 0;
   int64_t next_ = 0;
-  int64_t done_ = 0;
+  Region region_ = {};  ///< The one in hand, from its present line on.
+  const float* at_ = nullptr;
+  int64_t lines_left_ = 0;
+  int64_t left_in_line_ = 0;
   int64_t requests_ = 0;
   int64_t interval_ = 0;
 };
