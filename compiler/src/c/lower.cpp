@@ -96,6 +96,22 @@ class Lowering {
     }
   }
 
+  /// Freezing after the last call would be lost, unless the steps take turns and one was recorded for it.
+  void check_late_freezing(std::span<const Lowering> all) const {
+    for (const Subject& subject : recording_.subjects) {
+      if (subject.argument || subject.required_grad != true || subject.leaves_requires_grad ||
+          subject.tensor.requires_grad() ||
+          std::ranges::count(recording_.written_storages, subject.storage.get()) == 0 ||
+          std::ranges::any_of(all, [&](const Lowering& other) { return other.trains_around(subject); })) {
+        continue;
+      }
+      fail(who,
+           "a tensor of shape {} was frozen after the last call of step {}, which trains it; prepare() the "
+           "step again",
+           subject.tensor.shape(), step_.name);
+    }
+  }
+
   Function finish(const KeptGradients& kept) const {
     Function function{step_.name, with_gradients(kept), {}, {}};
     Graph& graph = function.graph;
@@ -142,6 +158,13 @@ class Lowering {
     }
     check_names("inputs", step_.inputs, recording_.argument_count);
     check_names("outputs", step_.outputs, recording_.results.size());
+  }
+
+  bool trains_around(const Subject& frozen) const {
+    return !recording_.written_storages.empty() &&
+           std::ranges::any_of(recording_.subjects, [&](const Subject& own) {
+             return own.storage == frozen.storage && own.required_grad == false;
+           });
   }
 
   void check_names(const char* role, const std::vector<std::string>& names, size_t count) const {
@@ -235,6 +258,7 @@ std::vector<Function> lower(const std::vector<NamedStep>& steps) {
   std::vector<Function> functions;
   for (const Lowering& lowering : lowerings) {
     lowering.check_missing_gradients(kept);
+    lowering.check_late_freezing(lowerings);
     functions.push_back(lowering.finish(kept));
   }
   return functions;

@@ -162,6 +162,37 @@ TEST_CASE("export: frozen weights and weight gradients take no RAM") {
     CHECK(model.source().find(unused) == std::string::npos);
 }
 
+TEST_CASE("export: a layer that was frozen after the last call is not trained unawares") {
+  const nn::Sequential model(nn::Linear(4, 3), nn::Linear(3, 2));
+  optim::SGD sgd(model.parameters(), {.lr = 0.1});
+  const auto train = [&](const Tensor& x) {
+    sgd.zero_grad();
+    sum(model(x)).backward();
+    sgd.step();
+  };
+  const auto learn = compile(train), learn_head = compile(train);
+  const auto score = compile([&](const Tensor& x) { return model(x); });
+  const Tensor x = ones({1, 4});
+  const ScratchFolder folder;
+  const auto image_bytes = [&](const std::vector<NamedStep>& steps) {
+    return export_c(steps, {.directory = folder.path()}).image_bytes;
+  };
+  learn(x);
+  score(x);
+  model[0].requires_grad_(false);
+  CHECK(image_bytes({{"score", score}}) == 32);
+  score(x);
+  CHECK(refuses(
+      [&] {
+        image_bytes({{"score", score}, {"learn", learn}});
+      },
+      {"frozen after", "learn", "prepare()"}));
+  learn_head.prepare(x);
+  CHECK(image_bytes({{"learn", learn}, {"learn_head", learn_head}}) > 32 + 8 + 23 * 4);
+  learn.prepare(x);
+  CHECK(image_bytes({{"score", score}, {"learn", learn}}) == 32 + 8 + 8 * 4);
+}
+
 TEST_CASE("export: a head learns on an int8 trunk, which does not hide a NaN sample") {
   manual_seed(6);
   const nn::Sequential trunk = nn::quantize(
