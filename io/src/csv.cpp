@@ -15,6 +15,8 @@ namespace spool::detail {
 namespace {
 
 constexpr int64_t no_class = -100;
+/// From here on, an f32 cannot hold every whole number.
+constexpr float first_gap_in_f32 = 1 << 24;
 
 /// Turns one column's cells into numbers, and counts those that it cannot.
 class ColumnReader {
@@ -33,6 +35,7 @@ class ColumnReader {
   /// NaN for a missing cell. `known` is the row of the plan's values.
   float number(const std::vector<std::string_view>& cells, const float* known, int64_t line) {
     const float value = std::isfinite(known[source_]) ? known[source_] : read(cells[source_], line);
+    if (std::abs(value) >= first_gap_in_f32 && rounding_.empty()) see_rounding(cells[source_], value, line);
     sum_ += std::isnan(value) ? 0 : value;
     return value;
   }
@@ -50,7 +53,8 @@ class ColumnReader {
 
   int64_t missing() const { return missing_; }
   double mean(int64_t rows) const { return sum_ / static_cast<double>(rows - missing_); }
-  void note_unknown(std::vector<std::string>& notes) const {
+  void note_losses(std::vector<std::string>& notes) const {
+    if (!rounding_.empty()) notes.push_back(rounding_);
     if (unknown_ == 0) return;
     notes.push_back(fmt::format("took {} in {} as missing, the first being {}",
                                 counted(unknown_, "unknown value"), excerpt(column_.name), first_unknown_));
@@ -68,6 +72,14 @@ class ColumnReader {
     return static_cast<float>(value);
   }
 
+  /// Codes and timestamps that differ only in their last digits would become the same.
+  void see_rounding(std::string_view cell, float value, int64_t line) {
+    if (cell.find_first_of("eE") != std::string_view::npos || read_number(cell).with(decimal_) == value)
+      return;
+    rounding_ = fmt::format("{} has more digits than an f32: {} on line {} became {:.0f}",
+                            excerpt(column_.name), excerpt(cell), line, value);
+  }
+
   bool is_missing(std::string_view cell) { return table_.is_missing(cell) && ++missing_ > 0; }
 
   const CsvTable& table_;
@@ -80,6 +92,7 @@ class ColumnReader {
   int64_t missing_ = 0;
   int64_t unknown_ = 0;
   std::string first_unknown_;
+  std::string rounding_;
 };
 
 int64_t feature_count(const io::CsvColumn& column) {
@@ -151,7 +164,7 @@ class TensorFiller {
     for (size_t i = 0; i < readers_.size(); feature += feature_count(plan_.encoding.columns[i++])) {
       io::CsvColumn& column = plan_.encoding.columns[i];
       if (!column.is_text() && !table_.options.encoding) column.mean = readers_[i].mean(rows_);
-      readers_[i].note_unknown(table_.notes);
+      readers_[i].note_losses(table_.notes);
       if (readers_[i].missing() == 0) continue;
       data_.missing_cells += readers_[i].missing();
       counts +=
@@ -171,7 +184,7 @@ class TensorFiller {
     if (!target_) return;
     if (!plan_.encoding.target->is_text() && !table_.options.encoding)
       plan_.encoding.target->mean = target_->mean(rows_);
-    target_->note_unknown(table_.notes);
+    target_->note_losses(table_.notes);
     if (target_->missing() == rows_) {
       data_.labels = {};
     } else if (target_->missing() > 0) {

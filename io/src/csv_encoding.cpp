@@ -4,6 +4,7 @@
 #include <map>
 #include <unordered_set>
 
+#include "io/src/csv_number.hpp"
 #include "io/src/csv_survey.hpp"
 #include "io/src/file.hpp"
 #include "io/src/text.hpp"
@@ -94,6 +95,72 @@ std::string why_useless(Role role, size_t categories, const ColumnSurvey& column
                      categories > most_categories ? "over " : "", std::min(categories, most_categories));
 }
 
+/// Whether the column's last number is the sum of at least ten above it, and larger than any of those.
+bool ends_with_its_sum(const CsvTable& table, const CsvPlan& plan, size_t column) {
+  const auto value_in = [&](size_t row) -> double {
+    if (const float known = plan.values[row * table.width() + column]; !std::isnan(known)) return known;
+    CellCursor walk = table.cursor(plan.rows[row]);
+    for (size_t i = 0; i < column; ++i) walk.next();
+    const std::string_view cell = walk.next();
+    return table.is_missing(cell) ? 0 : read_number(cell).with(plan.decimal);
+  };
+  const double last = value_in(plan.rows.size() - 1);
+  double sum = 0;
+  int64_t terms = 0;
+  for (size_t row = 0; row + 1 < plan.rows.size(); ++row) {
+    const double value = value_in(row);
+    if (std::abs(value) >= std::abs(last)) return false;
+    sum += value;
+    terms += value != 0 ? 1 : 0;
+  }
+  return terms >= 10 && std::abs(sum - last) <= 1e-4 * std::abs(last);
+}
+
+/// A row of totals has a label or a gap beside its sums. Gives the column of one of those.
+std::optional<size_t> find_total(const CsvTable& table, const CsvPlan& plan,
+                                 const std::vector<size_t>& numeric) {
+  CellCursor walk = table.cursor(plan.rows.back());
+  size_t numbers = 0;
+  for (size_t i = 0; i < table.width(); ++i) numbers += read_number(walk.next()).is_number() ? 1 : 0;
+  if (numbers == table.width()) return std::nullopt;
+  const auto found = std::find_if(numeric.begin(), numeric.end(),
+                                  [&](size_t column) { return ends_with_its_sum(table, plan, column); });
+  return found == numeric.end() ? std::nullopt : std::optional(*found);
+}
+
+/// Settles the unknown roles, and the plan's values and decimal mark. Drops a last row of totals.
+std::vector<ColumnSurvey> settle_roles(CsvTable& table, CsvPlan& plan, std::vector<Role>& roles) {
+  std::vector<bool> unknown(roles.size());
+  for (size_t i = 0; i < roles.size(); ++i) unknown[i] = roles[i] == Role::unknown;
+  const size_t earlier_notes = table.notes.size();
+  std::vector<ColumnSurvey> surveys;
+  const auto find_numeric = [&] {
+    surveys = survey(table, plan.rows, unknown, plan.values);
+    std::vector<size_t> numeric;
+    for (size_t i = 0; i < roles.size(); ++i) {
+      if (!unknown[i]) continue;
+      // A column in which numbers are at least half is one of numbers, and text in it a mistake to report.
+      if (surveys[i].numbers > 0 && surveys[i].numbers >= surveys[i].texts) {
+        roles[i] = Role::numbers;
+        numeric.push_back(i);
+      } else {
+        roles[i] = i == plan.target_source ? Role::chosen_text : Role::text;
+      }
+    }
+    plan.decimal = choose_decimal(table, surveys, numeric);
+    return numeric;
+  };
+  if (const std::optional<size_t> total = find_total(table, plan, find_numeric())) {
+    table.notes.resize(earlier_notes);
+    table.notes.push_back(fmt::format("dropped line {}, whose {} is the total of the rows above",
+                                      plan.rows.back().line, excerpt(table.names[*total])));
+    plan.rows.pop_back();
+    plan.values.clear();
+    find_numeric();
+  }
+  return surveys;
+}
+
 /// Where a column of the encoding is in a table without a header, which may lack the target.
 std::optional<size_t> source_by_position(const CsvTable& table, const io::CsvEncoding& encoding,
                                          int64_t position) {
@@ -118,22 +185,7 @@ CsvPlan learn_encoding(CsvTable& table) {
   if (!table.options.target.empty()) plan.target_source = table.require(table.options.target);
   plan.rows = rows_with_target(table, plan.target_source);
   std::vector<Role> roles = given_roles(table, plan.target_source);
-  std::vector<bool> unknown(roles.size());
-  for (size_t i = 0; i < roles.size(); ++i) unknown[i] = roles[i] == Role::unknown;
-  const std::vector<ColumnSurvey> surveys = survey(table, plan.rows, unknown, plan.values);
-
-  std::vector<size_t> numeric;
-  for (size_t i = 0; i < roles.size(); ++i) {
-    if (!unknown[i]) continue;
-    // A column in which numbers are at least half is one of numbers, and text in it a mistake to report.
-    if (surveys[i].numbers > 0 && surveys[i].numbers >= surveys[i].texts) {
-      roles[i] = Role::numbers;
-      numeric.push_back(i);
-    } else {
-      roles[i] = i == plan.target_source ? Role::chosen_text : Role::text;
-    }
-  }
-  plan.decimal = choose_decimal(table, surveys, numeric);
+  const std::vector<ColumnSurvey> surveys = settle_roles(table, plan, roles);
 
   std::vector<std::vector<std::string>> categories = find_categories(table, plan.rows, roles);
   std::string one_hot;

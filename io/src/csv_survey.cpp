@@ -34,11 +34,12 @@ void require_numbers(const CsvTable& table, const ColumnSurvey& column, size_t p
   if (column.text) {
     table.refuse(
         column.text.line, position,
-        fmt::format("{} is not a number, but {}; correct it, list it in the missing option{}",
-                    excerpt(column.text.cell),
+        fmt::format("{} is not a number, but {}; correct it, {}", excerpt(column.text.cell),
                     table.options.encoding ? "the encoding has numbers in this column"
                                            : "the column has " + counted(column.numbers, "number"),
-                    table.options.encoding ? "" : ", or name the column in the text or ignore option"));
+                    table.options.encoding
+                        ? "or list it in the missing option"
+                        : "list it in the missing option, or name the column in the text or ignore option"));
   }
   if (column.other_unit) {
     table.refuse(

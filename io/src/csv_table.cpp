@@ -97,6 +97,7 @@ CsvTable::CsvTable(const std::string& file, const io::CsvOptions& given) : path(
   if (!options.skip_lines) skip_titles();
   has_header = options.header ? *options.header : starts_with_header();
   name_columns();
+  if (has_header) skip_repeated_headers();
   if (rows().empty()) fail(path, "holds a header but no rows");
   check_widths();
 }
@@ -218,6 +219,29 @@ void CsvTable::name_columns() {
   } else if (!options.header) {
     notes.push_back(fmt::format("line {} looks like values, so the columns go by their numbers", first.line));
   }
+}
+
+/// Files that were joined end to end have one header each.
+void CsvTable::skip_repeated_headers() {
+  const CsvRow header = split_.rows[first_row_ - 1];
+  const std::vector<std::string_view> top = split_.cells(header, header.used);
+  const auto is_number = [](std::string_view cell) { return read_number(cell).is_number(); };
+  if (top.size() < 2 || std::all_of(top.begin(), top.end(), is_number)) return;
+  int64_t first_line = 0;
+  const size_t skipped = std::erase_if(split_.rows, [&](const CsvRow& row) {
+    if (row.line <= header.line || row.used != header.used) return false;
+    CellCursor walk = cursor(row);
+    for (const std::string_view name : top) {
+      std::string_view cell = walk.next();
+      if (cell.starts_with("\xEF\xBB\xBF")) cell.remove_prefix(3);
+      if (cell != name) return false;
+    }
+    if (first_line == 0) first_line = row.line;
+    return true;
+  });
+  if (skipped == 0) return;
+  notes.push_back(fmt::format("skipped {} of the header, the first on line {}",
+                              counted(static_cast<int64_t>(skipped), "repeat"), first_line));
 }
 
 void CsvTable::check_widths() const {

@@ -45,6 +45,7 @@ class CsvTable {
   bool names_a_known_column(const std::vector<std::string_view>& cells) const;
   bool starts_with_header() const;
   void name_columns();
+  void skip_repeated_headers();
   void check_widths() const;
 
   CsvRows split_;

@@ -70,8 +70,12 @@ void unify_line_ends(std::string& text) {
 
 }  // namespace
 
-std::string read_text(const std::string& path, const std::string& charset) {
+std::string read_text(const std::string& path, const std::string& given_charset) {
   std::string text = InputStream(path).read();
+  // A spreadsheet's "Unicode text" says so with a mark that cannot occur in UTF-8.
+  const bool is_utf16 =
+      given_charset == "UTF-8" && (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"));
+  const std::string charset = is_utf16 ? "UTF-16" : given_charset;
   if (text.starts_with("PK\3\4"))
     fail(path, "is a zip file or a workbook, not text; unzip it, or save it as CSV");
   // iconv would add a third to the time that LIBSVM takes.

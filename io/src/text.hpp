@@ -7,7 +7,7 @@ namespace spool::detail {
 
 /// The whole file, gzipped or not, as UTF-8 without a byte-order mark or a NUL, and with "\n" at every line
 /// end.
-std::string read_text(const std::string& path, const std::string& charset);
+std::string read_text(const std::string& path, const std::string& given_charset);
 
 bool is_utf8(std::string_view text);
 

@@ -53,6 +53,7 @@ TEST_CASE("CSV gives the same tensors however the table was saved") {
            " Size , HOME,Kind \n\n 1.5 , north ,tern\n,,\n\u22122,\" "
            "south\",gull\u00a0\n+1.25025E3,north,gull\n\n",
            "Birds, by size\nSeen in 2024\n\n" + birds,
+           "size,home,kind\n1.5,north,tern\n\xEF\xBB\xBFsize,home,kind\n-2,south,gull\n1250.25,north,gull\n",
            "Birds,,\n,,\n" + birds,
            "size,home,kind,\n1.5,north,tern,\n-2,south,gull,\n1250.25,north,gull,\n",
            "size,home,kind\n$1.50,north,tern,\n($2.00),south,gull,\n$1 250.25,north,gull,\n",
@@ -140,6 +141,27 @@ TEST_CASE("CSV columns are left out aloud, or read as text on request") {
   CHECK(csv(text, {.ignore = {"zip", "x"}, .text = {"id"}}).features.size(1) == 40);
 }
 
+TEST_CASE("CSV rows that are no examples are left out aloud") {
+  const io::CsvData joined = csv("home,kind\na,x\nhome,kind\nb,y\n", {.target = "kind"});
+  CHECK(joined.lines == std::vector<int64_t>{2, 4});
+  CHECK(notes(joined, "skipped 1 repeat of the header, the first on line 3"));
+  CHECK(csv("0,1\n0,1\n", {.header = true}).features.size(0) == 1);
+
+  std::string text = "home;none;size\n";
+  for (int row = 0; row < 10; ++row) text += "a;;1,125\n";
+  const io::CsvData totalled = csv(text + "Total;0;11,25\n");
+  CHECK(totalled.encoding.feature_names() == Names{"home=a", "size"});
+  CHECK(totalled.features.size(0) == 10);
+  CHECK(notes(totalled, "dropped line 12, whose \"size\" is the total"));
+  CHECK(csv(text + "a;;11,5\n").features.size(0) == 11);
+  CHECK(csv(text + "Total;0;11,25\n", {.encoding = totalled.encoding}).features.size(0) == 11);
+}
+
+TEST_CASE("CSV numbers that lose whole units in f32 are pointed out") {
+  CHECK(notes(csv("x,code\n1,20240100\n2,20240101\n", {.target = "code"}), "on line 3 became 20240100"));
+  CHECK(csv("x,y\n0.123456789,1.1e30\n2,20000000\n").notes.empty());
+}
+
 TEST_CASE("what is ambiguous in a CSV file is refused with line and column") {
   CHECK(csv_refused("a,b\n1,2\n3,4O\n5,6\n", {"sample: line 3, column 2 (\"b\")", "\"4O\" is not a number"}));
   CHECK(csv_refused("a,b\n1,2\n3\n5,6\n", {"line 3, column 2", "1 cell"}));
@@ -166,7 +188,7 @@ TEST_CASE("what is ambiguous in a CSV file is refused with line and column") {
   CHECK(has_values(csv("a;b\n1.234;2,5\n").features, {1234, 2.5}));
 }
 
-TEST_CASE("CSV in another character set needs its name") {
+TEST_CASE("CSV in another character set needs its name, or the mark of UTF-16") {
   const std::string latin = "n,t\n1,caf\xe9\n";
   CHECK(csv_refused(latin, {"line 2, byte 6", "charset"}));
   CHECK(csv(latin, {.charset = "windows-1252"}).encoding.feature_names()[1] == "t=caf\u00e9");
@@ -176,8 +198,9 @@ TEST_CASE("CSV in another character set needs its name") {
   const std::string wide =
       "\xff\xfex\0\n\0"
       "7\0"s;
-  CHECK(csv_refused(wide, {"UTF-16"}));
-  CHECK(has_values(csv(wide, {.charset = "UTF-16"}).features, {7}));
+  CHECK(has_values(csv(wide).features, {7}));
+  CHECK(csv_refused(wide.substr(2), {"UTF-16"}));
+  CHECK(has_values(csv(wide.substr(2), {.charset = "UTF-16LE"}).features, {7}));
 }
 
 TEST_CASE("a saved encoding gives a new file the same columns") {
