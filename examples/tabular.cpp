@@ -88,7 +88,11 @@ void print_scores(const char* heading, const TableModel& model, const Tensor& ou
 
 /// Learns from the training rows all that is not trained, and gives their targets as fit() takes them.
 Tensor calibrate(TableModel& model, const Tensor& x, const Tensor& labels) {
-  model.net[0].load_state_dict(nn::Standardize(x).state_dict());
+  const nn::Standardize standardize(x);
+  // Scaled to variance 1, the rarest categories would drown out all else.
+  for (const int64_t feature : example::one_hot_features(model.reading))
+    standardize.scale.data<float>()[feature] = 1;
+  model.net[0].load_state_dict(standardize.state_dict());
   if (!model.is_classifier()) {
     model.target = nn::Standardize(unsqueeze(labels, 1));
     model.baseline.copy_(mean(labels));
@@ -119,11 +123,12 @@ bool train(const Settings& settings, const example::TableReader& reader) {
   const Table table = reader.read(settings.file);
   const int64_t rows = table.features.size(0);
   const int64_t features = table.features.size(1);
-  if (rows < 10 || features == 0 || features > (1 << 28) / settings.hidden) {
-    throw Error(fmt::format(
-        "{} has {} rows of {} features; it takes 10 rows, a feature, and features x --hidden of at "
-        "most 2^28",
-        settings.file, rows, features));
+  if (rows < 10)
+    throw Error(fmt::format("{}: it takes 10 rows to train and score, got {}", settings.file, rows));
+  if (features == 0) throw Error(settings.file + ": no column is left to predict the target from");
+  if (features > (1 << 28) / settings.hidden) {
+    throw Error(
+        fmt::format("{}: its {} features times --hidden must be at most 2^28", settings.file, features));
   }
   const std::vector<float> classes = find_classes(table, settings.task);
   const Split split = classes.empty() ? shuffled_split(rows) : stratified_split(table.labels);
@@ -213,7 +218,8 @@ int main(int argc, char** argv) {
   bool finished = true;
   const int status = flags.run(argc, argv, [&] {
     if (!settings.predict.empty()) return apply(settings, reader);
-    if (settings.file.empty()) throw Error("give a file to train on, or --predict FILE; see --help");
+    if (settings.file.empty())
+      throw Error("give a file to train on, before the flags, or --predict FILE; see --help");
     finished = train(settings, reader);
   });
   constexpr int interrupted_status = 130;

@@ -2,7 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <spool/spool.hpp>
+
+#include <algorithm>
+#include <cctype>
+#include <cmath>
 #include <filesystem>
+#include <set>
 
 namespace example {
 namespace {
@@ -12,6 +18,37 @@ namespace io = spool::io;
 
 Table from_csv(const io::CsvData& data) {
   return {data.features, data.labels, data.lines, {{"csv_encoding", data.encoding.to_json()}}};
+}
+
+bool is_named_like_an_id(std::string name) {
+  if (name.ends_with("Id")) return true;
+  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  const std::set<std::string> whole_names{"#",     "no",       "no.",   "nr",        "row",
+                                          "rowid", "rownames", "index", "unnamed: 0"};
+  return whole_names.contains(name) || name.substr(name.find_last_of(" _.-") + 1) == "id";
+}
+
+/// In a file that is sorted by its target, a row's number gives the answer away, and the scores would lie.
+io::CsvData without_ids(io::CsvData data) {
+  std::vector<int64_t> kept;
+  int64_t feature = 0;
+  for (const io::CsvColumn& column : std::exchange(data.encoding.columns, {})) {
+    const int64_t first =
+        std::exchange(feature, feature + std::max<int64_t>(std::ssize(column.categories), 1));
+    if (!column.is_text() && is_named_like_an_id(column.name)) {
+      const std::vector<float> values = select(data.features, 1, first).to_vector<float>();
+      if (std::all_of(values.begin(), values.end(), [](float value) { return value == std::round(value); }) &&
+          std::set(values.begin(), values.end()).size() > values.size() / 2) {
+        fmt::print("left out \"{}\", which seems to number the rows; under another name it is kept\n",
+                   column.name);
+        continue;
+      }
+    }
+    data.encoding.columns.push_back(column);
+    for (int64_t i = first; i < feature; ++i) kept.push_back(i);
+  }
+  if (std::ssize(kept) < feature) data.features = gather(data.features, spool::tensor(kept), 1);
+  return data;
 }
 
 Table from_libsvm(const io::LibsvmData& data) {
@@ -43,6 +80,18 @@ std::vector<std::string> text_classes(const io::Metadata& reading) {
   return io::CsvEncoding::from_json(reading.at("csv_encoding")).target.value_or(io::CsvColumn()).categories;
 }
 
+std::vector<int64_t> one_hot_features(const io::Metadata& reading) {
+  std::vector<int64_t> features;
+  if (!reading.contains("csv_encoding")) return features;
+  int64_t next = 0;
+  const io::CsvEncoding encoding = io::CsvEncoding::from_json(reading.at("csv_encoding"));
+  for (const io::CsvColumn& column : encoding.columns) {
+    if (!column.is_text()) ++next;
+    for (size_t i = 0; i < column.categories.size(); ++i) features.push_back(next++);
+  }
+  return features;
+}
+
 TableReader::TableReader(Flags& flags) {
   flags.add("--target", csv_.target, "The CSV column to predict: its name, or its number (-1 is the last)");
   flags.add("--ignore", csv_.ignore, "Columns to leave out");
@@ -71,7 +120,7 @@ Table TableReader::read(const std::string& path) const {
   const io::CsvOptions options = csv_options();
   try {
     return options.target.empty() ? from_libsvm(io::load_libsvm(path))
-                                  : from_csv(io::load_csv(path, options));
+                                  : from_csv(without_ids(io::load_csv(path, options)));
   } catch (const Error& error) {
     if (options.target.empty()) {
       throw Error(fmt::format("{}\nWithout --target COLUMN, the file is read as LIBSVM and not as CSV.",

@@ -15,6 +15,8 @@ struct Table {
 
 /// The classes of a text target; none for numbers.
 std::vector<std::string> text_classes(const spool::io::Metadata& reading);
+/// The features that stand for a text column's values.
+std::vector<int64_t> one_hot_features(const spool::io::Metadata& reading);
 
 class TableReader {
  public:

@@ -31,6 +31,25 @@ printf 'wing,home,kind\n20,lake,tern\n' >new.csv
 run --predict new.csv
 [[ $(predictions) =~ ^prediction\ (18|19|20|21)[0-9] ]]
 
+# A column that numbers the rows would give away a sorted target, and a new file need not have it.
+{
+  echo PassengerId,home,kind
+  for row in {1..40}; do echo "$row,lake,$((row > 20))"; done
+} >sorted.csv
+run sorted.csv --target kind --epochs 20
+grep -q 'left out "PassengerId"' log
+grep -q 'held-out accuracy: 0.500' log
+printf 'home\nlake\n' >new.csv
+run --predict new.csv
+
+# Many rare categories do not drown out the one column that matters.
+{
+  echo day,shop,size,kind
+  for row in {1..200}; do echo "d$((row % 97)),s$((row % 89)),$((row * 37 % 100)),$((row * 37 % 100 > 49))"; done
+} >rare.csv
+run rare.csv --target kind
+grep -qE 'held-out accuracy: (0\.9|1)' log
+
 # LIBSVM, whose labels come back as they were written.
 for row in {1..20}; do printf -- '-1 1:%d\n+1 2:%d\n' $((row + 20)) $((row + 20)); done >train.svm
 run train.svm
