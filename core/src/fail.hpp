@@ -12,7 +12,11 @@ namespace spool::detail {
 template <class... Values>
 [[noreturn]] void fail(std::string_view who, fmt::format_string<const Values&...> rule,
                        const Values&... values) {
+#if FMT_VERSION >= 100000
+  throw_error(who, rule.get(), fmt::make_format_args(values...));
+#else
   throw_error(who, rule, fmt::make_format_args(values...));
+#endif
 }
 
 /// `dim` counted from the start. As in PyTorch, a scalar takes 0 and -1.

@@ -1,6 +1,6 @@
 // Opt-in: tensors, shapes, dtypes and devices as arguments of fmt::format.
 #pragma once
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <spool/core/tensor.hpp>
 
