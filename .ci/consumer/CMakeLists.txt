@@ -5,7 +5,9 @@ project(consumer LANGUAGES CXX)
 if(SPOOL_URL)
   include(FetchContent)
   FetchContent_Declare(spool GIT_REPOSITORY ${SPOOL_URL} GIT_TAG ${SPOOL_COMMIT}
-                             SOURCE_DIR ${SPOOL_SOURCE_DIR} BINARY_DIR ${SPOOL_BINARY_DIR})
+    # Only for ccache's sake: the build folder lies within the clone, so is made after it.
+    SOURCE_DIR ${SPOOL_SOURCE_DIR} BINARY_DIR ${SPOOL_BINARY_DIR}
+    PATCH_COMMAND ${CMAKE_COMMAND} -E make_directory ${SPOOL_BINARY_DIR})
   FetchContent_MakeAvailable(spool)
 else()
   find_package(spool 0.1 REQUIRED COMPONENTS io)
