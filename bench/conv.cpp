@@ -15,7 +15,7 @@ namespace {
 std::vector<std::string> default_rows() {
   std::vector<std::string> rows;
   const auto vary = [&](const std::string& before, const Dims& sizes, const std::string& after) {
-    for (const int64_t size : sizes) rows.push_back(before + std::to_string(size) + after);
+    for (const int64_t size : sizes) rows.push_back((before + std::to_string(size)).append(after));
   };
   vary("layer-", {1, 2, 3, 7, 64, 512}, "-16-14-24-3");
   vary("layer-16-", {3, 7, 15, 16, 17, 33, 128}, "-14-24-3");

@@ -27,7 +27,7 @@ void train(const Settings& settings) {
   const auto [train, test] = example::load_fashion(settings.data);
   auto model = nn::Sequential(nn::Conv2d(1, 16, 3, {.padding = 1}), nn::ReLU(), nn::MaxPool2d(2),
                               nn::Conv2d(16, 32, 3, {.padding = 1}), nn::ReLU6(), nn::MaxPool2d(2),
-                              nn::Flatten(), nn::Linear(32 * 7 * 7, 10));
+                              nn::Flatten(), nn::Linear(32L * 7 * 7, 10));
   optim::Adam adam(model.parameters(), {.lr = 1e-3});
   const auto step = compile([&](const Tensor& x, const Tensor& y) {
     adam.zero_grad();

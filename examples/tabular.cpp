@@ -1,5 +1,5 @@
 // Trains a classifier or a regressor on a CSV or LIBSVM file, and applies it to others. See docs/tabular.md.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -27,11 +27,13 @@ using TensorList = PoolVector<Tensor>;
 class Attrs {
  public:
   Attrs() {}  // NOLINT: only the first size_ bytes are ever read
+  // NOLINTBEGIN(bugprone-sizeof-expression): the settings may be just a pointer
   template <class T>
   requires std::is_trivially_copyable_v<T> Attrs(const T& settings) : size_(sizeof(T)) {
     static_assert(sizeof(T) <= sizeof(bytes_));
     new (bytes_) T(settings);
   }
+  // NOLINTEND(bugprone-sizeof-expression)
   template <class T>
   const T& as() const {
     return *std::launder(reinterpret_cast<const T*>(bytes_));

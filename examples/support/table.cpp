@@ -1,6 +1,6 @@
 #include "examples/support/table.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <spool/spool.hpp>
 

@@ -1,6 +1,6 @@
 #include "examples/support/table_model.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

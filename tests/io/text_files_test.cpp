@@ -50,8 +50,8 @@ TEST_CASE("CSV gives the same tensors however the table was saved") {
            "size;home;kind\n1,5;north;tern\n-2;south;gull\n1.250,25;north;gull\n",
            "sep=;\nsize;home;kind\n1.5;north;tern\n-2;south;gull\n1250.25;north;gull\n",
            "\"size\",\"home\",\"kind\"\n\"1.5\",\"north\",tern\n-2,south,gull\n\"1,250.25\",north,gull\n",
-           " Size , HOME,Kind \n\n 1.5 , north ,tern\n,,\n\u22122,\" "
-           "south\",gull\u00a0\n+1.25025E3,north,gull\n\n",
+           (" Size , HOME,Kind \n\n 1.5 , north ,tern\n,,\n\u22122,\" "
+            "south\",gull\u00a0\n+1.25025E3,north,gull\n\n"),
            "Birds, by size\nSeen in 2024\n\n" + birds,
            "size,home,kind\n1.5,north,tern\n\xEF\xBB\xBFsize,home,kind\n-2,south,gull\n1250.25,north,gull\n",
            "Birds,,\n,,\n" + birds,

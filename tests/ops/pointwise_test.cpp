@@ -77,8 +77,8 @@ TEST_CASE("pointwise: NaN that is masked out does not leak") {
   const Tensor x = floats({7}).requires_grad_();
   for (const Tensor& y : {relu6(x), clamp_max(x, 1), where(x > 0, 1, x)}) y.backward(nan);
   CHECK(has_values(x.grad(), {0}));
-  for (const Tensor& y :
-       {nan<1, nan <= nan, nan> 1, nan >= 1, eq(nan, nan), isfinite(nan), isinf(nan), sign(nan)}) {
+  for (const Tensor& y : {(nan < 1), nan <= nan.detach(), (nan > 1), nan >= 1, eq(nan, nan), isfinite(nan),
+                          isinf(nan), sign(nan)}) {
     CHECK(has_values(y, {0}));
   }
 }

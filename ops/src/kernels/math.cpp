@@ -67,7 +67,7 @@ constexpr double gelu_cubic = 0.044715 * gelu_linear;
 /// f64 spends its time in libm, so one target's copy of it serves all.
 template <size_t Inputs, size_t... Parameter, class Formula>
 constexpr Blocks curves(Formula formula) {
-  if constexpr (HWY_TARGET == HWY_STATIC_TARGET) {
+  if constexpr (HWY_TARGET == HWY_STATIC_TARGET) {  // NOLINT(misc-redundant-expression)
     return floats<Inputs, Parameter...>(formula);
   } else {
     return {.f32 = formula_block<float, Formula, Inputs, Parameter...>};
@@ -151,6 +151,7 @@ HWY_AFTER_NAMESPACE();
 namespace spool::kernels {
 HWY_EXPORT(math_table);
 const MathBlocks& math_blocks(DType dtype) {
+  // NOLINTNEXTLINE(bugprone-branch-clone): the same only in a build with one target
   return dtype == DType::f64 ? HWY_STATIC_DISPATCH(math_table)() : HWY_DYNAMIC_DISPATCH(math_table)();
 }
 }  // namespace spool::kernels
