@@ -145,7 +145,8 @@ void panel_tiles(const Factors& factors, const Destination& to, int64_t row, int
 #pragma GCC unroll 4
       for (const float*& rest : a) advance_opaquely(rest, steps * a_step);
     };
-    for (const float* const stop = b + (factors.depth & -unrolled) * panel_width; b != stop;) {
+    const float* const stop = b + (factors.depth & -unrolled) * panel_width;
+    while (b != stop) {
       if (HWY_UNLIKELY((wait -= unrolled) < 0)) wait += factors.lookahead->fetch();
       go(std::integral_constant<int64_t, unrolled>());
     }
