@@ -1,6 +1,7 @@
 #include <spool/core/from_memory.hpp>
 #include <spool/core/settings.hpp>
 #include <spool/mpi.hpp>
+#include <spool/ops/create.hpp>
 #include <spool/ops/views.hpp>
 
 #include <algorithm>
@@ -87,6 +88,19 @@ void sum_over_replicas(std::span<double> values) {
   if (world.size() > 1) world.sum(values.data(), std::ssize(values), DType::f64);
 }
 
+Tensor gather_from_replicas(const Tensor& own) {
+  const World& world = World::get();
+  std::vector<Tensor> places(static_cast<size_t>(world.size()), zeros_like(own));
+  places[static_cast<size_t>(world.rank())] = own;
+  return combine_over_ranks("fake_quantize", stack(places), Combine::sum);
+}
+
+void share_random_state() {
+  World& world = World::get();
+  world.meet_or_throw("fit");
+  world.broadcast(random_state_data(), 2 * sizeof(int64_t), 0);
+}
+
 /// Hooks into the library's layers, or out of them once no model is shared.
 void follow_shared_models() {
   World& world = World::get();
@@ -95,8 +109,9 @@ void follow_shared_models() {
   set_gradient_exchange(any ? average_gradients : nullptr);
   random_stream_of_replica = any ? world.rank() : 0;
   thread_replicas = {};
-  if (any)
-    thread_replicas = {world.rank(), world.size(), sum_over_replicas, mpi::set_share, batch_norm_over_ranks};
+  if (!any) return;
+  thread_replicas = {world.rank(),          world.size(),         sum_over_replicas, mpi::set_share,
+                     batch_norm_over_ranks, gather_from_replicas, share_random_state};
 }
 
 std::string text_of_rank(int root, std::string text) {

@@ -3,6 +3,8 @@
 #include <spool/nn/data.hpp>
 #include <spool/nn/fit.hpp>
 #include <spool/nn/progress.hpp>
+#include <spool/ops/arithmetic.hpp>
+#include <spool/ops/create.hpp>
 #include <spool/ops/indexing.hpp>
 #include <spool/ops/random.hpp>
 #include <spool/ops/views.hpp>
@@ -31,6 +33,7 @@ class Fitter {
     state_.rows = data_.x.size(0);
     state_.batch_size = options_.batch_size;
     state_.sums.resize(options_.metrics.size() + 2);
+    replicas_.share_random_state();
     const ScopedValue same_for_all(random_stream_of_replica, 0);
     state_.seed = randint(0, int64_t{1} << 62, {}).item<uint64_t>();
     if (options_.early_stopping.patience > 0 && options_.early_stopping.restore_best) keep_weights();
@@ -49,6 +52,7 @@ class Fitter {
     while (state_.epoch < options_.epochs && !is_out_of_patience() && !state_.history.interrupted)
       run_epoch();
     notify(&Callback::on_end);
+    wait_for_leader();
     if (!state_.history.interrupted && state_.history.best_epoch > 0 && !state_.best_weights.empty()) {
       model_.load_state_dict(state_.best_weights);
     }
@@ -58,18 +62,10 @@ class Fitter {
  private:
   friend class spool::FitRun;
 
-  struct Shard {
-    Tensor x;
-    Tensor y;
-    double rows;
-  };
-
-  Shard shard_of(const Tensor& x, const Tensor& y) const {
-    const int64_t rows = x.size(0);
-    if (replicas_.count == 1) return {x, y, static_cast<double>(rows)};
-    const ReplicaRows own(rows, replicas_.rank, replicas_.count);
-    return {slice(x, 0, own.begin, own.end).clone(), slice(y, 0, own.begin, own.end).clone(),
-            static_cast<double>(own.count)};
+  /// What it saved at the end is then there for all to read.
+  void wait_for_leader() const {
+    double nothing = 0;
+    replicas_.sum({&nothing, 1});
   }
 
   /// Replicas that start from different places would average gradients of different weights.
@@ -81,7 +77,7 @@ class Fitter {
     for (size_t i = 0; i < own.size(); ++i) {
       if (sums[i] == static_cast<double>(own[i] * replicas_.count)) continue;
       fail("fit",
-           "all ranks need the same data, batch size and seed, and must see the same checkpoint; rank {} has "
+           "all ranks need the same data and batch size, and must see the same checkpoint; rank {} has "
            "{} rows "
            "in batches of {}, and is at batch {} of epoch {}",
            replicas_.rank, own[0], own[1], own[3] + 1, own[2] + 1);
@@ -108,7 +104,7 @@ class Fitter {
   std::vector<Tensor> train_step(const Tensor& x, const Tensor& y) {
     optimizer_.zero_grad();
     std::vector<Tensor> results = scores(x, y);
-    results[0].backward();
+    (replicas_.count > 1 ? results[0] * loss_factor_ : results[0]).backward();
     optimizer_.step();
     if (options_.schedule != nullptr && options_.schedule_each_batch) options_.schedule->step();
     return results;
@@ -172,9 +168,11 @@ class Fitter {
   }
 
   void run_batch(const Tensor& x, const Tensor& y) {
-    const Shard shard = shard_of(x, y);
+    const ReplicaShard shard = replicas_.shard_of(x, y);
     replicas_.set_share(shard.rows / static_cast<double>(x.size(0)));
-    const std::vector<double> sums = weighted(step_(shard.x, shard.y), shard.rows);
+    // Batch norm needs the shares to go by rows, so the loss makes up for ignored labels.
+    if (replicas_.count > 1) loss_factor_.fill_(shard.rows > 0 ? shard.weight / shard.rows : 0);
+    const std::vector<double> sums = weighted(step_(shard.x, shard.y), shard.weight);
     if (std::isfinite(sums[0])) {
       add_to(state_.sums, sums);
     } else if (!options_.compile.skip_nonfinite) {
@@ -190,8 +188,8 @@ class Fitter {
     std::vector<double> sums(state_.sums.size());
     for (const auto [x, y] :
          batches({options_.validation.x, options_.validation.y}, {.size = options_.batch_size})) {
-      const Shard shard = shard_of(x, y);
-      add_to(sums, weighted(scores(shard.x, shard.y), shard.rows));
+      const ReplicaShard shard = replicas_.shard_of(x, y);
+      add_to(sums, weighted(scores(shard.x, shard.y), shard.weight));
     }
     require_finite(sums[0], "validation loss", "");
     return sums;
@@ -262,6 +260,7 @@ class Fitter {
   FitState state_;
   Tensor train_rows_;  ///< Undefined means all.
   std::function<std::vector<Tensor>(const Tensor&, const Tensor&)> step_;
+  Tensor loss_factor_ = ones({}, DType::f64);
   bool started_ = false;
   bool stop_asked_ = false;
 };

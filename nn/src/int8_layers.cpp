@@ -11,6 +11,7 @@
 
 #include <cfloat>
 
+#include "nn/src/replicas.hpp"
 #include "ops/src/pointwise.hpp"
 #include "ops/src/quantize.hpp"
 
@@ -83,7 +84,8 @@ Tensor FakeInt8::forward(const Tensor& x) const {
 }
 
 void FakeInt8::follow(const Tensor& x) const {
-  const Tensor batch = extremes_of(x);
+  Tensor batch = extremes_of(x);
+  if (thread_replicas.count > 1) batch = extremes_of(thread_replicas.gather(batch));
   const Tensor moved = where(has_seen_input(range), lerp(range, batch, momentum), batch);
   range.copy_(where(all(isfinite(batch)), moved, range));
 }

@@ -9,9 +9,19 @@
 
 namespace spool::detail {
 
+/// One replica's part of a batch.
+struct ReplicaShard {
+  Tensor x;
+  Tensor y;
+  double rows;
+  double weight;  ///< In a mean over the batch, counted in rows. Ignored labels weigh nothing.
+};
+
 /// All replicas hold the same data and weights; each takes its own rows of every batch. The defaults are one
 /// alone.
 struct Replicas {
+  ReplicaShard shard_of(const Tensor& x, const Tensor& y) const;
+
   int64_t rank = 0;
   int64_t count = 1;
   /// Replaces each value by its sum over all replicas.
@@ -20,6 +30,10 @@ struct Replicas {
   std::function<void(double)> set_share = [](double) {};
   /// Is called in training, and takes its statistics over all replicas.
   decltype(&spool::batch_norm) batch_norm = spool::batch_norm;
+  /// Gives each replica's tensor, stacked in the order of their ranks and without history.
+  Tensor (*gather)(const Tensor&) = nullptr;
+  /// Gives every replica the random state of the first.
+  void (*share_random_state)() = [] {};
 };
 
 /// One replica's rows of a batch. Where it has none it takes one that counts for nothing, since it must join

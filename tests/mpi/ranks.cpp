@@ -3,7 +3,9 @@
 #include <spool/mpi.hpp>
 #include <spool/spool.hpp>
 
+#include <chrono>
 #include <cmath>
+#include <thread>
 
 #include "tests/support/expect.hpp"
 
@@ -204,23 +206,57 @@ TEST_CASE("ranks that disagree all get an error") {
   CHECK(refuses([&] { parallel.check_in_sync(); }, {"drifted apart", "2.bias", "rank 1"}));
 }
 
-TEST_CASE("fit() gives the history and the weights of one process") {
-  const Samples data(42);
-  const auto fitted = [&](const nn::Module& model) {
-    optim::Adam adam(model.parameters(), {.lr = 0.01});
-    manual_seed(4);
-    return fit(model, adam, {data.x, data.y},
-               {.epochs = 3, .batch_size = 8, .validation_split = 0.2, .out = nullptr});
+void check_fit_matches_one_process(const nn::Sequential& start, const Tensor& x, const Tensor& y,
+                                   FitOptions options) {
+  options.epochs = 3;
+  options.batch_size = 8;
+  options.out = nullptr;
+  const auto fitted = [&](const nn::Module& model, int64_t seed) {
+    optim::SGD sgd(model.parameters(), {.lr = 0.05, .momentum = 0.5});
+    manual_seed(static_cast<uint64_t>(seed));
+    return fit(model, sgd, {x, y}, options);
   };
-  const nn::Sequential alone = seeded_mlp();
-  const History expected = fitted(alone);
-  const nn::Sequential model = seeded_mlp();
+  const nn::Sequential alone = start.clone();
+  const History expected = fitted(alone, 4);
+  const nn::Sequential model = start.clone();
   const mpi::DataParallel parallel(model);
-  const History history = fitted(model);
+  const History history = fitted(model, 4 + mpi::rank());
   for (const Series& series : expected.series)
     CHECK(has_values(tensor(history[series.name]), series.values, 1e-5));
   check_same_state(model, alone);
   parallel.check_in_sync();
+}
+
+TEST_CASE("fit() gives the history and the weights of one process") {
+  const Samples data(42);
+  check_fit_matches_one_process(seeded_mlp(), data.x, data.y, {.validation_split = 0.2});
+  check_fit_matches_one_process(nn::fake_quantize(nn::Sequential(seeded_mlp()[0].as<nn::Linear>())), data.x,
+                                data.y, {});
+
+  // Some ranks have only ignored labels, but their rows count in the batch norm.
+  const Samples padded(8);
+  const Tensor labels = longs({0, -100, 2, 1, -100, -100, -100, -100});
+  const nn::Sequential normed{seeded_mlp(), nn::BatchNorm1d(3)};
+  check_fit_matches_one_process(normed, padded.x, labels,
+                                {.shuffle = false, .validation = {padded.x, labels}});
+}
+
+TEST_CASE("fit() returns on no rank before the leader has saved") {
+  const Samples data;
+  const nn::Sequential model = seeded_mlp();
+  const mpi::DataParallel parallel(model);
+  optim::SGD sgd(model.parameters(), {.lr = 0.1});
+  // All ranks are on one machine, and so share this clock.
+  const auto now = [] { return std::chrono::steady_clock::now().time_since_epoch().count(); };
+  int64_t saved_at = 0;
+  const Callback slow_save{.on_end = [&](FitRun& run) {
+    if (!run.is_leader()) return;
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    saved_at = now();
+  }};
+  fit(model, sgd, {data.x, data.y}, {.epochs = 1, .callbacks = {slow_save}, .out = nullptr});
+  const int64_t returned_at = now();
+  CHECK(returned_at >= mpi::sum(longs({saved_at})).item<int64_t>());
 }
 
 }  // namespace
