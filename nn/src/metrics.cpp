@@ -66,7 +66,7 @@ int64_t count_of(const std::vector<Tensor>& tensors) {
 
 /// Adds the rows of a module and of all below it, and gives its result if `input` is defined.
 Tensor summarize_into(Table& table, const nn::Module& module, const std::string& name, size_t depth,
-                const Tensor& input) {
+                      const Tensor& input) {
   const size_t row = table.size();
   const std::string settings = module.settings();
   table.push_back({std::string(2 * depth, ' ') + name,

@@ -12,7 +12,9 @@ struct ToDeviceAttrs {
   Device to;
 };
 
-void check_transfer(const Call& call, ResultTypes& results) { results.add(call.in(0).shape, call.in(0).dtype); }
+void check_transfer(const Call& call, ResultTypes& results) {
+  results.add(call.in(0).shape, call.in(0).dtype);
+}
 
 Tensor transferred(const Tensor& x, Device device) {
   Backend& backend = backend_of(device == Device::cpu ? x.device() : device);
@@ -41,8 +43,11 @@ TensorList compose_to_device(Inputs inputs, const Attrs& attrs) {
 
 void to_device_backward(Backward& b) { b.set(0, b.grad().to(b.attrs().as<ToDeviceAttrs>().from)); }
 
-constexpr Op to_device_op{
-    .name = "to", .compose = compose_to_device, .backward = to_device_backward, .keeps_half = true, .sparse = true};
+constexpr Op to_device_op{.name = "to",
+                          .compose = compose_to_device,
+                          .backward = to_device_backward,
+                          .keeps_half = true,
+                          .sparse = true};
 
 }  // namespace
 

@@ -181,7 +181,9 @@ TEST_CASE("bad settings of windows are refused") {
 }
 
 Tensor gradient_of_max_pool(const std::vector<float>& values, int64_t stride, bool after_relu = false) {
-  const auto pool = [&](const Tensor& x) { return max_pool1d(after_relu ? relu(x) : x, 2, {.stride = stride}); };
+  const auto pool = [&](const Tensor& x) {
+    return max_pool1d(after_relu ? relu(x) : x, 2, {.stride = stride});
+  };
   return gradient_both_ways(pool, floats(values, {1, std::ssize(values)}));
 }
 

@@ -18,5 +18,7 @@ int host_open(const char* name) { return ask(OPEN, (uintptr_t)name, MODE_READ, s
 int host_create(const char* name) { return ask(OPEN, (uintptr_t)name, MODE_CREATE, strlen(name)); }
 int host_seek(int file, size_t offset) { return ask(SEEK, file, offset, 0) == 0; }
 int host_read(int file, void* bytes, size_t count) { return ask(READ, file, (uintptr_t)bytes, count) == 0; }
-int host_write(int file, const void* bytes, size_t count) { return ask(WRITE, file, (uintptr_t)bytes, count) == 0; }
+int host_write(int file, const void* bytes, size_t count) {
+  return ask(WRITE, file, (uintptr_t)bytes, count) == 0;
+}
 void host_exit(int status) { ask(EXIT_EXTENDED, APPLICATION_EXIT, status, 0); }

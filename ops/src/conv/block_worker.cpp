@@ -171,7 +171,8 @@ void BlockWorker<T>::apply_filters(const Block& block, const T* in, const T* wei
 }
 
 template <class T>
-void BlockWorker<T>::add_to_filters(const Block& block, const T* in, const T* out, T* weight, Interval chunks) {
+void BlockWorker<T>::add_to_filters(const Block& block, const T* in, const T* out, T* weight,
+                                    Interval chunks) {
   out += output_offset(block);
   weight += block.groups.first * problem_.weights_per_group;
   lay_out(block);

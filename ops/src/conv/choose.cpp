@@ -84,10 +84,12 @@ void choose_conv_weight_grad(const Call& call, Kernel& kernel) {
       kernel.scratch_bytes = workers * blocking.scratch_bytes();
       return kernel.set([=](const Buffers& buffers) {
         std::fill_n(buffers.out<T>(), problem.groups * problem.weights_per_group, T{0});
-        parallel_for(workers, divide_up(problem.channels, blocking.channels), [&](int64_t begin, int64_t end, int worker) {
-          BlockWorker<T>(problem, blocking, *kernels, buffers.scratch, worker)
-              .add_to_filters(blocking.at(problem, 0), buffers.in<T>(0), buffers.in<T>(1), buffers.out<T>(), {begin, end - begin});
-        });
+        parallel_for(workers, divide_up(problem.channels, blocking.channels),
+                     [&](int64_t begin, int64_t end, int worker) {
+                       BlockWorker<T>(problem, blocking, *kernels, buffers.scratch, worker)
+                           .add_to_filters(blocking.at(problem, 0), buffers.in<T>(0), buffers.in<T>(1),
+                                           buffers.out<T>(), {begin, end - begin});
+                     });
       });
     }
     const GradientShares<T> shares(blocking.count(problem), call.out().numel,
