@@ -114,6 +114,43 @@ TEST_CASE("cuda: a step takes host batches and plain numbers, and runs a schedul
   });
 }
 
+TEST_CASE("cuda: fit() trains and validates as on the CPU" * needs_gpu()) {
+  check_trains_as_on_cpu([](Device device, bool compiled) {
+    auto model = nn::Sequential(nn::Linear(5, 8), nn::Tanh(), nn::Linear(8, 3));
+    optim::RMSprop rmsprop(model.to(device).parameters(), {.lr = 0.01});
+    const Dataset data{randn({40, 5}).to(device), randint(0, 3, {40}).to(device)};
+    const History history =
+        fit(model, rmsprop, data,
+            {.epochs = 2, .batch_size = 8, .validation_split = 0.25, .compiled = compiled, .out = nullptr});
+    return Tensors{predict(model, data.x), tensor(history["val_loss"]).to(device),
+                   tensor(history["accuracy"]).to(device)};
+  });
+}
+
+TEST_CASE("cuda: gradients through an embedding, an LSTM and attention add up over calls" * needs_gpu()) {
+  check_trains_as_on_cpu([](Device device, bool compiled) {
+    nn::Embedding embedding(9, 4, {.sparse_grad = true});
+    nn::LSTM lstm(4, 6);
+    nn::MultiheadAttention attention(6, 2);
+    Tensors parameters;
+    for (nn::Module* module : std::initializer_list<nn::Module*>{&embedding, &lstm, &attention})
+      std::ranges::copy(module->to(device).parameters(), std::back_inserter(parameters));
+    const auto eager = [&](const Tensor& ids) {
+      const Tensor h = lstm(embedding(ids)).output;
+      Tensor loss = sum(square(attention(h, h, h, {.is_causal = true}).output));
+      loss.backward();
+      return loss;
+    };
+    const auto step = compile(eager);
+    for (int call = 0; call < 3; ++call) {
+      const Tensor ids = randint(0, 9, {5, 2}, DType::i32, device);
+      compiled ? step(ids) : eager(ids);
+    }
+    for (Tensor& parameter : parameters) parameter = parameter.grad();
+    return parameters;
+  });
+}
+
 TEST_CASE("cuda: a step that fails or is skipped changes nothing, and the next one runs" * needs_gpu()) {
   auto model = nn::Sequential(nn::Linear(4, 5), nn::BatchNorm1d(5), nn::Dropout(0.5), nn::Linear(5, 3));
   optim::Adam adam(model.to(gpu).parameters(), {.lr = 0.1});
