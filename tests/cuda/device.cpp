@@ -160,6 +160,7 @@ TEST_CASE("cuda: many repeated indices give the CPU's result, and the same bits 
 TEST_CASE("cuda: threads may record, replay and run eager ops at the same time" * needs_gpu()) {
   std::vector<double> totals(3);
   std::vector<std::thread> threads;
+  threads.reserve(totals.size());
   for (double& total : totals) {
     threads.emplace_back([&total] {
       for (int64_t size = 2; size < 12; ++size) {
