@@ -69,7 +69,10 @@ void Tensor::backward(const Tensor& seed, BackwardOptions options) const {
   for (auto& [leaf, gradient] : found) gradient = in_layout_of(leaf, std::move(gradient));
   if (recording()) read_flag(exchange_is_current);
   if (gradient_exchange != nullptr) gradient_exchange(found);
-  for (auto& [leaf, gradient] : found) accumulate(leaf, std::move(gradient));
+  for (auto& [leaf, gradient] : found) {
+    accumulate(leaf, std::move(gradient));
+    if (recording()) context.recorder->made_gradient(impl(leaf).grad);
+  }
 }
 
 std::vector<Tensor> grad(const Tensor& y, const std::vector<Tensor>& inputs, const GradOptions& options) {
@@ -85,6 +88,8 @@ std::vector<Tensor> grad(const Tensor& y, const std::vector<Tensor>& inputs, con
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (found[i].defined()) {
       gradients[i] = with_own_values(in_layout_of(inputs[i], std::move(found[i])));
+      // One with a history is only on the way to another.
+      if (recording() && !options.create_graph) context.recorder->made_gradient(gradients[i]);
     } else if (!options.allow_unused) {
       fail("grad", "the result does not depend on input {}, of shape {}; allow_unused permits that", i,
            inputs[i].shape());

@@ -64,6 +64,17 @@ class TapeWalk {
     }
   }
 
+  TensorList leaves() const {
+    TensorList found;
+    if (nodes_.empty()) found.push_back(root_);
+    for (const Ref<Node>& node : nodes_) {
+      for (const Edge& edge : node->edges) {
+        if (edge.leaf.defined()) found.push_back(edge.leaf);
+      }
+    }
+    return found;
+  }
+
   /// `reached(node)` sees each node once its results' gradients are complete.
   template <class Reached>
   PoolVector<LeafGradient> run(Tensor seed, const Reached& reached) {
@@ -194,6 +205,7 @@ PoolVector<Ref<Node>> nodes_behind(const Tensor& root) {
 TensorList gradients_of(const Tensor& root, const Tensor& seed, Inputs targets, const TapeOptions& options) {
   Tensor first = checked_seed(options.who, root, seed);
   TapeWalk walk(root, options);
+  if (recording()) context.recorder->differentiates(targets, walk.leaves());
   walk.mark([&](const Edge& edge) {
     for (size_t i = 0; i < targets.size(); ++i) {
       const TensorImpl& target = impl(targets[i]);

@@ -19,9 +19,17 @@ bool Graph::writes_state(const Instruction& instruction) const {
   });
 }
 
+bool Graph::counts_as_check(const Instruction& instruction) const {
+  const auto is_temporary = [&](const Value& result) {
+    return result.present() && buffers[result.buffer].kind == Buffer::Kind::temporary;
+  };
+  return instruction.op->can_fail ||
+         (may_skip && writes_state(instruction) && std::ranges::any_of(instruction.results, is_temporary));
+}
+
 size_t Graph::end_of_checks() const {
   size_t end = code.size();
-  while (end > 0 && !code[end - 1].op->can_fail) --end;
+  while (end > 0 && !counts_as_check(code[end - 1])) --end;
   return end;
 }
 

@@ -57,7 +57,10 @@ struct Graph {
   bool covers_buffer(const Value& value) const;
   /// Whether the instruction writes anything that outlasts the step.
   bool writes_state(const Instruction& instruction) const;
-  /// The place after the last instruction that can fail.
+  /// Whether the instruction can fail, or writes state although a skipped step needs its other results. The
+  /// latter must come before the step knows whether it is skipped, and be undone.
+  bool counts_as_check(const Instruction& instruction) const;
+  /// The place after the last such instruction.
   size_t end_of_checks() const;
   /// Removes dropped instructions.
   void sweep();
@@ -69,6 +72,7 @@ struct Graph {
   /// The results in order, then the gradients that are left behind. Copied out after the last instruction.
   std::vector<Value> outputs;
   std::vector<Undo> undo;  ///< Filled by the last pass, add_undo().
+  bool may_skip = false;   ///< Recorded with skip_nonfinite.
 };
 
 /// An instruction as Op::check and Op::choose see it. It points into the instruction.

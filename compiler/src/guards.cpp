@@ -42,6 +42,23 @@ bool is_as_recorded(const Subject& subject, const Tensor& tensor) {
          subject.was_leaf == !now.node && (subject.argument || subject.storage == now.storage);
 }
 
+bool share_memory(const Storage& a, const Storage& b) {
+  const auto start = [](const Storage& storage) { return reinterpret_cast<intptr_t>(storage.data); };
+  return &a == &b || (start(a) < start(b) + b.bytes && start(b) < start(a) + a.bytes);
+}
+
+/// Whether the closure has the input's storage or the input itself, and that matters.
+bool meets_closure(const Recording& recording, const StepInput& input, const Tensor& tensor) {
+  Storage* storage = impl(tensor).storage.get();
+  if (storage->unique()) return false;
+  const auto use = std::ranges::lower_bound(recording.storages, storage, {}, &StorageUse::storage);
+  if (use == recording.storages.end() || use->storage != storage) return false;
+  return input.written || use->written ||
+         std::ranges::any_of(recording.subjects, [&](const Subject& subject) {
+           return (input.has_identity || subject.has_identity) && subject.tensor.is_same(tensor);
+         });
+}
+
 }  // namespace
 
 const Tensor& input_tensor(const Recording& recording, size_t input, std::span<const Tensor> arguments) {
@@ -55,19 +72,27 @@ const Subject* abandoned_subject(const Recording& recording) {
   return found != recording.subjects.end() ? &*found : nullptr;
 }
 
+bool overlaps_closure(const Recording& recording, const Storage& storage, bool written) {
+  if (!recording.borrows && storage.kind != Storage::Kind::borrowed) return false;
+  return std::ranges::any_of(recording.storages, [&](const StorageUse& use) {
+    return (written || use.written) && use.storage != &storage && share_memory(*use.storage, storage);
+  });
+}
+
 bool shares_unsafely(const Recording& recording, size_t input, std::span<const Tensor> arguments) {
   const StepInput& mine = recording.inputs[input];
   if (!mine.form.defined || mine.pinned.defined()) return false;
-  Storage* storage = impl(input_tensor(recording, input, arguments)).storage.get();
-  if (!storage->unique()) {
-    const auto use = std::ranges::lower_bound(recording.storages, storage, {}, &StorageUse::storage);
-    if (use != recording.storages.end() && use->storage == storage && (mine.exclusive || use->exclusive))
-      return true;
-  }
+  const Tensor& tensor = input_tensor(recording, input, arguments);
+  const Storage& storage = *impl(tensor).storage;
+  if (meets_closure(recording, mine, tensor) || overlaps_closure(recording, storage, mine.written))
+    return true;
   for (size_t other = 0; other < recording.inputs.size(); ++other) {
     const StepInput& theirs = recording.inputs[other];
-    if (other == input || !theirs.form.defined || !(mine.exclusive || theirs.exclusive)) continue;
-    if (impl(input_tensor(recording, other, arguments)).storage.get() == storage) return true;
+    const bool written = mine.written || theirs.written;
+    if (other == input || !theirs.form.defined || !(written || mine.has_identity || theirs.has_identity))
+      continue;
+    const Tensor& second = input_tensor(recording, other, arguments);
+    if (second.is_same(tensor) || (written && share_memory(*impl(second).storage, storage))) return true;
   }
   return false;
 }

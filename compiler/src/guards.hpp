@@ -6,8 +6,11 @@ namespace spool::detail {
 
 const Tensor& input_tensor(const Recording& recording, size_t input, std::span<const Tensor> arguments);
 
-/// Whether an input shares its storage with another, or with the closure, in a way that the graph would not
-/// see.
+/// Whether another storage of the closure lies in the same memory, through borrow(), and either is written.
+bool overlaps_closure(const Recording& recording, const Storage& storage, bool written);
+
+/// Whether an input shares its handle or memory with another, or with the closure, in a way that the graph
+/// would not see.
 bool shares_unsafely(const Recording& recording, size_t input, std::span<const Tensor> arguments);
 
 /// Whether all that the recording looked at is as it was, apart from flexible lengths.

@@ -3,6 +3,22 @@
 #include <algorithm>
 
 namespace spool::detail {
+namespace {
+
+/// Nothing if the op refuses its inputs.
+std::optional<std::vector<Shape>> result_shapes(const Instruction& instruction) {
+  ResultTypes types;
+  try {
+    instruction.op->check(InstructionCall(instruction).call(), types);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  std::vector<Shape> shapes;
+  for (size_t i = 0; i < types.size(); ++i) shapes.push_back(types[i].shape);
+  return shapes;
+}
+
+}  // namespace
 
 void LengthTracker::add_roots(BufferId buffer, Roots roots) {
   if (roots_.size() <= buffer) roots_.resize(buffer + 1);
@@ -19,25 +35,30 @@ std::optional<uint32_t> LengthTracker::probe(const Instruction& instruction, Roo
                                              bool with_equal_lengths) const {
   const auto is_rooted = [&](const Value& input) { return (roots_of(input.buffer) & root) != 0; };
   const int64_t length = std::ranges::find_if(instruction.inputs, is_rooted)->type.shape[0];
-  uint32_t varying = 0;
-  for (const int64_t other_length : {int64_t{2}, 2 * length + 3}) {
+  const auto shapes_at = [&](int64_t own_length, bool others_are_short) {
     Instruction changed = instruction;
     for (Value& input : changed.inputs) {
-      if (is_rooted(input) ||
-          (with_equal_lengths && follows(input.buffer) && input.type.shape[0] == length)) {
-        input.type = Operand(input.type.shape.replaced(0, other_length), input.type.dtype);
-      }
+      if (!follows(input.buffer)) continue;
+      const bool own = is_rooted(input) || (with_equal_lengths && input.type.shape[0] == length);
+      if (own || others_are_short)
+        input.type = Operand(input.type.shape.replaced(0, own ? own_length : 2), input.type.dtype);
     }
-    ResultTypes types;
-    try {
-      instruction.op->check(InstructionCall(changed).call(), types);
-    } catch (const Error&) {
-      return std::nullopt;
-    }
-    for (size_t i = 0; i < types.size(); ++i) {
-      if (types[i].shape != instruction.results[i].type.shape) varying |= bits(i);
-    }
+    return result_shapes(changed);
+  };
+  uint32_t varying = 0;
+  const auto compare = [&](const std::vector<Shape>& a, const std::vector<Shape>& b) {
+    for (size_t i = 0; i < a.size(); ++i) varying |= a[i] != b[i] ? bits(i) : 0;
+  };
+  const auto recorded = result_shapes(instruction);
+  for (const int64_t other_length : {int64_t{2}, 2 * length + 3}) {
+    const auto shapes = shapes_at(other_length, false);
+    if (!shapes || !recorded) return std::nullopt;
+    compare(*shapes, *recorded);
   }
+  // A capacity that other inputs have filled to its bound follows this one only once they are short.
+  const auto least = shapes_at(2, true);
+  const auto most = shapes_at(2 * length + 3, true);
+  if (least && most) compare(*least, *most);
   return varying;
 }
 

@@ -23,9 +23,9 @@ bool is_kept_elsewhere(const Tensor& gradient, const Tensor& leaf) {
 
 Plan::Plan(Recording recording, bool optimize)
     : recording_(std::move(recording)),
-      optimize_(optimize),
+      optimize_(optimize && !recording_.hides_overlap),
       threads_(get_num_threads()),
-      program_(make_executable(recording_.graph, optimize)) {
+      program_(make_executable(recording_.graph, optimize_)) {
   for (const GradientLeft& left : recording_.gradients_left) gradients_.push_back(allocate(left.form));
 }
 
@@ -57,7 +57,9 @@ bool Plan::has_room(const Tensor& tensor, const Form& form) const noexcept {
 void Plan::fill(const Tensor& tensor, const Form& form) const noexcept {
   for (size_t i = 0; i < form.value_count(); ++i) {
     TensorImpl& part = impl(part_of(tensor, i));
-    if (form.layout != Layout::strided) part.type = program_->graph().outputs[form.first_value + i].type;
+    const Value& output = program_->graph().outputs[form.first_value + i];
+    // A flexible length may have changed since the tensor was made.
+    if (form.layout != Layout::strided || part.type.numel != output.type.numel) part.type = output.type;
     program_->copy_output(form.first_value + i, part.data());
     ++part.storage->version;
   }
@@ -76,13 +78,14 @@ bool Plan::accept(std::span<const Tensor> arguments, bool may_allocate) {
   }
   if (!program_->adapt(may_allocate)) return false;
   for (size_t i = 0; i < gradients_.size(); ++i) {
-    const auto& [subject, form] = recording_.gradients_left[i];
-    if (!may_allocate) {
-      if (!has_room(gradients_[i], form)) return false;
-    } else if (!has_room(gradients_[i], form) ||
-               is_kept_elsewhere(gradients_[i], recording_.subjects[subject].tensor_in(arguments))) {
-      gradients_[i] = allocate(form);
-    }
+    const GradientLeft& left = recording_.gradients_left[i];
+    const Subject& subject = recording_.subjects[left.subject];
+    // Without allocating, a leaf's earlier gradient may be overwritten, but never that of another leaf.
+    const bool is_taken =
+        (may_allocate || subject.argument) && is_kept_elsewhere(gradients_[i], subject.tensor_in(arguments));
+    if (!is_taken && has_room(gradients_[i], left.form)) continue;
+    if (!may_allocate) return false;
+    gradients_[i] = allocate(left.form);
   }
   return true;
 }
@@ -122,9 +125,10 @@ Outcome Plan::run(std::span<const Tensor> arguments, std::span<const Tensor> out
   if (outcome.skipped) return outcome;
   leave_host_state(recording_, arguments);
   for (size_t i = 0; i < gradients_.size(); ++i) {
-    const auto& [subject, form] = recording_.gradients_left[i];
-    fill(gradients_[i], form);
-    impl(recording_.subjects[subject].tensor_in(arguments)).grad = gradients_[i];
+    const GradientLeft& left = recording_.gradients_left[i];
+    fill(gradients_[i], left.form);
+    impl(recording_.subjects[left.subject].tensor_in(arguments)).grad =
+        left.in_closure.defined() ? left.in_closure : gradients_[i];
   }
   return outcome;
 }

@@ -22,6 +22,11 @@ uint32_t new_serial() {
   return count++ % ~uint32_t{0} + 1;
 }
 
+[[noreturn]] void refuse_outside_history(const char* walker, const Tensor& tensor) {
+  fail("compile", "{} reaches a tensor of shape {} whose history lies outside the step; detach() it", walker,
+       impl(tensor).type.shape);
+}
+
 /// A subject while the step is recorded.
 struct Tracked {
   Tensor handle;  ///< What the step sees: the closure's tensor, or an argument's stand-in.
@@ -46,6 +51,7 @@ class StepRecorder final : public Recorder {
         builder_(recording.graph, serial = new_serial()) {
     first_sequence = Node::next_sequence();
     recording.grad_enabled = context.grad_enabled;
+    recording.graph.may_skip = options.skip_nonfinite;
   }
   StepRecorder(const StepRecorder&) = delete;
   StepRecorder& operator=(const StepRecorder&) = delete;
@@ -133,6 +139,24 @@ class StepRecorder final : public Recorder {
     tracked.grad_spent &= !writes;
   }
 
+  void differentiates(Inputs targets, Inputs leaves) override {
+    std::set<size_t> from_outside;
+    for (size_t i = 0; i < targets.size(); ++i) {
+      if (const std::optional<size_t> index = subject_of(targets[i])) from_outside.insert(*index);
+    }
+    for (const size_t index : from_outside) recording_.subjects[index].has_identity = true;
+    for (size_t i = 0; i < leaves.size() && !from_outside.empty(); ++i) {
+      // The history of an argument is cut off here, and might lead to a target.
+      const std::optional<size_t> index = subject_of(leaves[i]);
+      if (index && !recording_.subjects[*index].was_leaf && from_outside != std::set{*index})
+        refuse_outside_history("grad()", leaves[i]);
+    }
+  }
+
+  void made_gradient(const Tensor& gradient) override {
+    if (options_.skip_nonfinite) check_finite(gradient);
+  }
+
   void hands_grad_to_optimizer(const Tensor& parameter) override {
     if (options_.skip_nonfinite) check_finite(impl(parameter).grad);
     if (const std::optional<size_t> index = subject_of(parameter))
@@ -173,20 +197,19 @@ class StepRecorder final : public Recorder {
     Subject& subject = recording_.subjects[index];
     // History that a write gave it ends with the step.
     if (subject.leaves_requires_grad) subject.leaves_requires_grad = tensor.requires_grad && !tensor.node;
-    if (tracked.grad_accessed && subject.argument) recording_.inputs[*subject.argument].exclusive = true;
+    subject.has_identity |= tracked.grad_accessed;
+    if (subject.argument) recording_.inputs[*subject.argument].has_identity = subject.has_identity;
     if (!tracked.grad_accessed) return;
     if (!tensor.grad.defined() || (tracked.grad_spent && !options_.keep_grads)) {
       subject.clears_grad = tracked.grad_written;
       return;
     }
-    if (!subject.was_leaf) {
-      fail("compile",
-           "backward() reaches a tensor of shape {} whose history lies outside the step; detach() it",
-           tensor.type.shape);
-    }
+    if (!subject.was_leaf) refuse_outside_history("backward()", tracked.handle);
     if (options_.skip_nonfinite) check_finite(tensor.grad);
     if (tensor.grad.is_same(tracked.found_grad)) return;
-    recording_.gradients_left.push_back({index, builder_.add_output(tensor.grad)});
+    const bool in_closure = impl(tensor.grad).storage->kind != Storage::Kind::recorded;
+    recording_.gradients_left.push_back(
+        {index, builder_.add_output(tensor.grad), in_closure ? alias_of(tensor.grad) : Tensor()});
   }
 
   void list_storages() {
@@ -195,21 +218,25 @@ class StepRecorder final : public Recorder {
       for (size_t i = 0; i < input.form.value_count() && !input.pinned.defined(); ++i) {
         input.written |= builder_.is_written(graph.inputs[input.form.first_value + i].buffer);
       }
-      input.exclusive |= input.written;
     }
-    std::map<Storage*, bool> exclusive;
+    std::map<Storage*, bool> written;
     for (BufferId buffer = 0; buffer < graph.buffers.size(); ++buffer) {
       Storage* storage = graph.buffers[buffer].storage.get();
       if (storage == nullptr) continue;
-      exclusive[storage] |= builder_.is_written(buffer);
+      written[storage] |= builder_.is_written(buffer);
       if (builder_.is_written(buffer)) recording_.written_storages.push_back(storage);
     }
-    for (size_t i = 0; i < tracked_.size(); ++i) {
-      const Subject& subject = recording_.subjects[i];
-      if (subject.storage) exclusive[subject.storage.get()] |= tracked_[i].grad_accessed;
+    for (const Subject& subject : recording_.subjects) {
+      if (subject.storage) written.try_emplace(subject.storage.get(), false);
     }
-    for (const auto& [storage, is_exclusive] : exclusive)
-      recording_.storages.push_back({storage, is_exclusive});
+    for (const auto& [storage, is_written] : written) {
+      recording_.storages.push_back({storage, is_written});
+      recording_.borrows |= storage->kind == Storage::Kind::borrowed;
+    }
+    recording_.hides_overlap = std::ranges::any_of(recording_.storages, [&](const StorageUse& use) {
+      return use.storage->kind == Storage::Kind::borrowed &&
+             overlaps_closure(recording_, *use.storage, use.written);
+    });
   }
 
   Recording& recording_;

@@ -47,15 +47,16 @@ struct Subject {
   std::optional<bool> leaves_requires_grad;
   bool was_leaf = true;
   bool clears_grad = false;
+  /// The step used its gradient or differentiated with respect to it, so it must be known if it comes twice.
+  bool has_identity = false;
 };
 
 /// An argument, or a gradient that the step found in place.
 struct StepInput {
   Form form;
   std::optional<size_t> grad_of;  ///< A subject. Arguments come first, in their order.
-  /// The step writes to it or to its gradient, so it must share nothing with another input or the closure.
-  bool exclusive = false;
-  bool written = false;
+  bool has_identity = false;      ///< As of its subject: it must not be another input or in the closure too.
+  bool written = false;           ///< It must then share no memory with another input or the closure.
   /// Set if it did share, and was therefore recorded as a tensor of the closure: only this one will do.
   Tensor pinned;
 };
@@ -63,6 +64,7 @@ struct StepInput {
 struct GradientLeft {
   size_t subject;
   Form form;
+  Tensor in_closure;  ///< Set if the gradient lies in memory of the closure, where it is then to stay.
 };
 
 struct FlagUse {
@@ -74,7 +76,7 @@ struct FlagUse {
 /// A storage of the closure.
 struct StorageUse {
   Storage* storage;
-  bool exclusive;  ///< No input may share it.
+  bool written;
 };
 
 struct Recording {
@@ -88,6 +90,9 @@ struct Recording {
   std::vector<StorageUse> storages;  ///< Sorted by address.
   std::vector<Storage*> written_storages;
   bool grad_enabled = true;
+  bool borrows = false;  ///< One of `storages` is borrowed.
+  /// Two of `storages` overlap, and one of them is written. The graph shows them apart, so no pass may run.
+  bool hides_overlap = false;
 };
 
 /// Calls `function` on stand-ins for the arguments, and notes its ops without running them. Host state is

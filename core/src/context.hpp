@@ -21,6 +21,10 @@ class Recorder {
   virtual void accesses_requires_grad(const Tensor& tensor, bool writes) = 0;
   virtual void accesses_flag(const std::shared_ptr<bool>& flag, bool writes) = 0;
   virtual void accesses_grad(const Tensor& leaf, bool writes) = 0;
+  /// grad() is about to differentiate with respect to `targets`, on a tape that ends in `leaves`.
+  virtual void differentiates(Inputs targets, Inputs leaves) = 0;
+  /// backward() or grad() has produced this.
+  virtual void made_gradient(const Tensor& gradient) = 0;
   /// An optimizer is about to update `parameter` from its gradient.
   virtual void hands_grad_to_optimizer(const Tensor& parameter) = 0;
 

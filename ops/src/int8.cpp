@@ -150,6 +150,7 @@ Tensor apply_int8_product(const Op& op, const Tensor& codes, const Tensor& weigh
 
 Int8Product product_of(const char* who, const QTensor& x, const QWeight& weight, const Tensor& bias,
                        const FusedActivation& activation, const Quantization* out) {
+  require_defined(who, x.codes());
   const auto operand = [&](const Quantization& q) {
     return quantization_operand(who, q).to(x.codes().device());
   };

@@ -68,6 +68,59 @@ TEST_CASE("compile: skip_nonfinite skips and counts a step with a NaN or inf gra
                   state_around({.skip_nonfinite = true}, [](const CompiledStep&) {})));
 }
 
+TEST_CASE("compile: skip_nonfinite sees a gradient that no optimizer gets, or gets only once it is clipped") {
+  const Tensor w = ones({2}).requires_grad_();
+  optim::SGD sgd({w}, {.lr = 1});
+  const std::function<void(const Tensor&)> descents[] = {
+      [&](const Tensor& x) { w.detach() -= grad(sum(w * x), {w})[0]; },
+      [&](const Tensor& x) {
+        sum(w * x).backward();
+        w.detach() -= w.grad();
+        w.set_grad({});
+      },
+      [&](const Tensor& x) {
+        sgd.zero_grad();
+        sum(w * x).backward();
+        clip_grad_value_({w}, 1);
+        sgd.step();
+      }};
+  for (const auto& descend : descents) {
+    const auto step = compile(descend, {.skip_nonfinite = true});
+    step(floats({1, INFINITY}));
+    CHECK(step.report().skipped_steps == 1);
+    CHECK(has_values(w, {1, 1}));
+  }
+}
+
+TEST_CASE("compile: a skipped step returns what it computed beside a write to state") {
+  for (const bool optimize : {false, true}) {
+    const Tensor w = ones({2}).requires_grad_();
+    const Tensor total = zeros({2});
+    const Tensor mean = zeros({1});
+    const Tensor variance = ones({1});
+    optim::SGD sgd({w}, {.lr = 1});
+    const auto step = compile(
+        [&](const Tensor& x, const Tensor& other) {
+          sgd.zero_grad();
+          sum(w * x).backward();
+          sgd.step();
+          const Tensor noise = rand({2});
+          const Tensor normal =
+              batch_norm(reshape(other, {2, 1}), mean, variance, {}, {}, {.training = true});
+          const Tensor doubled = other * 2;
+          total += doubled;
+          return std::vector{noise, normal, doubled};
+        },
+        {.skip_nonfinite = true, .optimize = optimize});
+    manual_seed(3);
+    const std::vector<Tensor> results = step(floats({NAN, 1}), floats({3, 7}));
+    CHECK(same_bits(results[0], rand({2})));
+    CHECK(has_values(results[1], {-1, 1}, 1e-5));
+    CHECK(has_values(results[2], {6, 14}));
+    CHECK(has_values(cat({w, total, mean, variance}), {1, 1, 0, 0, 0, 1}));
+  }
+}
+
 TEST_CASE("compile: reading a value while recording throws, names the way out, and leaves all as it was") {
   Classifier net;
   const Tensor before = net.state();

@@ -2,26 +2,11 @@
 #include <thread>
 
 #include "tests/support/classifier.hpp"
+#include "tests/support/parity.hpp"
 #include "tests/support/plans.hpp"
 
 namespace spool::test {
 namespace {
-
-/// `scenario(wrap)` returns tensors. They must not depend on whether `wrap` compiles its function.
-template <class Scenario>
-void check_parity(const Scenario& scenario) {
-  manual_seed(1);
-  const std::vector<Tensor> expected = scenario([](auto function) { return function; });
-  for (const bool optimize : {false, true}) {
-    manual_seed(1);
-    const std::vector<Tensor> found =
-        scenario([&](auto function) { return compile(function, {.optimize = optimize}); });
-    for (size_t i = 0; i < expected.size(); ++i) {
-      INFO("optimize ", optimize, ", tensor ", i);
-      CHECK(is_close(found[i], expected[i], 2e-5));
-    }
-  }
-}
 
 TEST_CASE("compile: batch sizes, strides, rates, modes, frozen layers and eager calls may alternate") {
   check_parity([](auto wrap) {
@@ -231,6 +216,54 @@ TEST_CASE("compile: the entries of a CSR input and the length of a bag vary with
     }
     CHECK((recordings == 1 || recordings == 5));  // compiled, or eager
     return seen;
+  });
+}
+
+TEST_CASE("compile: a gradient that is left behind follows the length of a list") {
+  check_parity([](auto wrap) {
+    const Tensor table = randn({9, 2});
+    const auto step = wrap([&](const Tensor& ids, const Tensor& weights) {
+      const EmbeddingBagOptions options{.mode = BagMode::sum, .per_sample_weights = weights.requires_grad_()};
+      sum(embedding_bag(table, ids, longs({0, 1}), options)).backward();
+    });
+    std::vector<Tensor> seen;
+    for (const int64_t length : {9, 4, 6}) {
+      const Tensor weights = randn({length});
+      step(randint(0, 9, {length}), weights);
+      seen.push_back(weights.grad().clone());
+    }
+    return seen;
+  });
+}
+
+TEST_CASE("compile: a plan for lists that fill a sparse gradient serves when both are short") {
+  const Tensor table = ones({6, 1}).requires_grad_();
+  const auto step = compile([&](const Tensor& x, const Tensor& ids) {
+    const Tensor bags = embedding_bag(table, ids, longs({0}), {.mode = BagMode::sum, .sparse_grad = true});
+    return grad(sum(matmul(x, table) + bags), {table})[0].to_dense();
+  });
+  step.prepare(ones({1, 6}).to_sparse(), randint(0, 6, {9}));
+  const Tensor gradient = zeros({6, 1});
+  CHECK(step.try_run({floats({0, 3, 0, 0, 0, 0}, {1, 6}).to_sparse(), longs({1, 4})}, {gradient}) ==
+        RunStatus::ok);
+  CHECK(has_values(gradient, {0, 4, 0, 0, 1, 0}));
+}
+
+TEST_CASE("compile: a group that is added to the optimizer is trained") {
+  check_parity([](auto wrap) {
+    const nn::Linear trunk(3, 3);
+    const nn::Linear head(3, 2);
+    optim::SGD sgd(head.parameters(), {.lr = 0.1});
+    const auto step = wrap([&](const Tensor& x) {
+      sgd.zero_grad();
+      sum(head(trunk(x))).backward();
+      sgd.step();
+    });
+    for (int i = 0; i < 4; ++i) {
+      if (i == 2) sgd.add_param_group(trunk.parameters(), {.lr = 0.01});
+      step(ones({2, 3}));
+    }
+    return sgd.parameters();
   });
 }
 

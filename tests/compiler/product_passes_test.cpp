@@ -153,6 +153,16 @@ TEST_CASE("pass: every optimizer takes its gradient straight from the product") 
   }
 }
 
+TEST_CASE("pass: an update takes a gradient that is several blocks wide, or high") {
+  manual_seed(2);
+  const MakeOptimizer momentum = [](const auto& w) { return optim::SGD(w, {.lr = 0.01, .momentum = 0.9}); };
+  const LossOf one_layer = [](const auto& w, const Tensor& x) { return sum(sin(linear(x, w[0]))); };
+  for (const Shape& shape : {Shape{21, 2500}, Shape{2500, 37}}) {
+    const std::vector<Tensor> batches{randn({9, shape[1]}) / 8, randn({9, shape[1]}) / 8};
+    CHECK(train_three_ways({randn(shape) / 8}, momentum, one_layer, batches, "matmul+update") == 1);
+  }
+}
+
 TEST_CASE("pass: a gradient that is kept, checked or added to another is stored") {
   manual_seed(3);
   const std::vector<Tensor> start{randn({16, 16}) / 4, randn({16, 16}) / 4},

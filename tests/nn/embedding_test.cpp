@@ -1,5 +1,6 @@
 #include <spool/core/settings.hpp>
 #include <spool/nn/embedding.hpp>
+#include <spool/ops/arithmetic.hpp>
 #include <spool/ops/create.hpp>
 #include <spool/ops/random.hpp>
 #include <spool/ops/reduce.hpp>
@@ -40,6 +41,9 @@ TEST_CASE("embedding_bag equals a reduction of embedding at every width") {
     CHECK(is_close(embedding_bag(table, ids, {.mode = BagMode::sum}), sum(rows, 1)));
     CHECK(is_close(embedding_bag(table, ids), mean(rows, 1)));
     CHECK(same_bits(embedding_bag(table, ids, {.mode = BagMode::max}), amax(rows, 1)));
+    const Tensor weights = randn({5, 6}, table.dtype());
+    CHECK(is_close(embedding_bag(table, ids, {.mode = BagMode::sum, .per_sample_weights = weights}),
+                   sum(rows * unsqueeze(weights, 2), 1)));
   }
 }
 

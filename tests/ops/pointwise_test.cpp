@@ -96,6 +96,16 @@ TEST_CASE("pointwise: no thread's share runs past the end") {
   }
 }
 
+TEST_CASE("pointwise: a thread's share may start anywhere in rows of several blocks") {
+  const Tensor rows = slice(reshape(arange(7 * 2600).to(DType::f32), {7, 2600}), 1, 0, 2500);
+  const Tensor column = reshape(arange(7).to(DType::f32), {7, 1});
+  const Tensor expected = rows.contiguous() + expand(column, rows.shape()).contiguous();
+  for (int count = 1; count <= 7; ++count) {
+    const ForcedWorkers workers(count);
+    CHECK(same_bits(rows + column, expected));
+  }
+}
+
 TEST_CASE("pointwise: dtypes promote as in PyTorch") {
   const Tensor ids = ones({2}, DType::i32);
   const Tensor flags = ones({2}, DType::boolean);

@@ -42,4 +42,7 @@ TEST_CASE("a result that is streamed equals its halves, which are not") {
   CHECK(same_in_halves(x, [](const Tensor& part) { return relu(part); }));
   CHECK(same_in_halves(x, [&](const Tensor& part) { return prelu(part, row); }));
   CHECK(same_in_halves(index, [&](const Tensor& part) { return gather(x, part); }));
+  const Tensor every_other_row = slice(x, 0, 0, 2 * half, 2);
+  CHECK(same_in_halves(cat({arange(half), arange(half)}),
+                       [&](const Tensor& part) { return gather(every_other_row, part); }));
 }

@@ -126,6 +126,8 @@ class Chain {
 
 bool is_chainable(const Graph& graph, const Instruction& instruction) {
   const auto is_flexible = [&](const Value& value) { return graph.buffers[value.buffer].flexible; };
+  // A skipped step leaves out what writes state, and would lose the chain's other results.
+  if (graph.may_skip && graph.writes_state(instruction)) return false;
   return instruction.op->block != nullptr && instruction.results[0].type.numel > 0 &&
          !is_flexible(instruction.results[0]) && std::ranges::none_of(instruction.inputs, is_flexible);
 }

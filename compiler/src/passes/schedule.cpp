@@ -59,7 +59,7 @@ void hoist_checks(Graph& graph) {
   std::vector<size_t> ranks(graph.code.size(), 1);
   for (size_t place = graph.end_of_checks(); place-- > 0;) {
     const Instruction& instruction = graph.code[place];
-    if (!instruction.op->can_fail && hoisted.highest(instruction) == 0) continue;
+    if (!graph.counts_as_check(instruction) && hoisted.highest(instruction) == 0) continue;
     hoisted.add(instruction, 1);
     ranks[place] = 0;
   }

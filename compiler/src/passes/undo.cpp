@@ -12,8 +12,8 @@ void add_undo(Graph& graph) {
     int64_t end;
   };
   std::map<BufferId, Range> written;
-  // The last check itself writes nothing if it fails.
-  for (size_t place = 0, end = graph.end_of_checks(); place + 1 < end; ++place) {
+  // The last check itself writes nothing if it fails, but it still runs in a step that is skipped.
+  for (size_t place = 0, end = graph.end_of_checks(); place + (graph.may_skip ? 0 : 1) < end; ++place) {
     for (const Value& result : graph.code[place].results) {
       if (!result.present() || graph.buffers[result.buffer].kind == Buffer::Kind::temporary) continue;
       const Range part{result.offset, result.offset + result.type.span_bytes()};
