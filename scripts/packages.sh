@@ -22,7 +22,7 @@ packages_for_example() {
   case " $* " in *" --data "* | *" --data="*) return ;; esac
   case $name in
     fashion_* | on_device) echo dataset-fashion-mnist ;;
-    ngram_lm | sparse_text) echo fortunes ;;
+    ngram_lm | sparse_text | char_transformer) echo fortunes ;;
   esac
 }
 
