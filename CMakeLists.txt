@@ -18,6 +18,8 @@ cmake_path(GET CMAKE_CXX_COMPILER FILENAME compiler_name)
 # A conda environment's compiler goes with its libraries, and not with the system's.
 if(DEFINED ENV{CONDA_PREFIX} AND CMAKE_CXX_COMPILER STREQUAL "$ENV{CONDA_PREFIX}/bin/${compiler_name}")
   list(APPEND CMAKE_PREFIX_PATH $ENV{CONDA_PREFIX})
+  # Only libcsv is the system's. This finds it on Debian, and keeps its folder out of the run path.
+  set(CMAKE_LIBRARY_ARCHITECTURE ${CMAKE_SYSTEM_PROCESSOR}-linux-gnu)
 endif()
 
 include(cmake/targets.cmake)

@@ -1,7 +1,7 @@
 find_package(nlohmann_json 3 REQUIRED)
 find_package(ZLIB REQUIRED)
 find_path(CSV_INCLUDE_DIR csv.h REQUIRED)
-find_library(CSV_LIBRARY csv PATH_SUFFIXES ${CMAKE_SYSTEM_PROCESSOR}-linux-gnu REQUIRED)
+find_library(CSV_LIBRARY csv REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 spool_add_library(spool_io "Spool's readers and writers of tensors, data sets and checkpoints" ${sources})
@@ -13,3 +13,8 @@ endif()
 target_link_libraries(spool_io PUBLIC spool::spool
                                PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB ${CSV_LIBRARY})
 spool_installed_needs(spool_io FIND ZLIB REQUIRES spool zlib LIBS ${CSV_LIBRARY})
+find_package(Iconv REQUIRED)
+if(NOT Iconv_IS_BUILT_IN)
+  target_link_libraries(spool_io PRIVATE ${Iconv_LIBRARIES})
+  spool_installed_needs(spool_io LIBS ${Iconv_LIBRARIES})
+endif()

@@ -82,7 +82,7 @@ constexpr Int8Kernels kernels_of{Linear<Form>::scratch_bytes, Linear<Form>::run,
 const Int8Kernels& int8_table() {
 #if HWY_TARGET == HWY_AVX3
   if (use_byte_products && __builtin_cpu_supports("avx512vnni")) return int8::kernels_of<int8::ByteForm>;
-#elif HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64
+#elif HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_EMU128
   if (use_byte_products && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0)
     return int8::kernels_of<int8::ByteForm>;
 #endif

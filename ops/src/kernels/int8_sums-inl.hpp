@@ -33,6 +33,9 @@ struct PairForm {
   /// The registers hold the sums of four channels times this many rows or vectors.
   static constexpr int tile = HWY_TARGET == HWY_AVX3 ? 4 : 2;
 
+  // An implicit constructor would not be compiled for the target, and so could not inline that of a NEON
+  // vector.
+  HWY_INLINE PairForm() {}
   static int32_t shift(int32_t zero_point) { return -zero_point; }
   static HWY_INLINE hn::Vec<Terms> load(const int8_t* codes) {
     return hn::PromoteTo(Terms(), hn::LoadU(hn::Rebind<int8_t, Terms>(), codes));
@@ -59,6 +62,7 @@ struct ByteForm {
   using Terms = hn::Repartition<Term, Words>;
   static constexpr int tile = 4;
 
+  HWY_INLINE ByteForm() {}
   /// VNNI takes its first operand as unsigned.
   static int32_t shift(int32_t /*zero_point*/) { return HWY_ARCH_X86 ? 128 : 0; }
   static HWY_INLINE hn::Vec<Terms> load(const int8_t* codes) { return hn::LoadU(Terms(), codes); }
@@ -69,7 +73,7 @@ struct ByteForm {
     asm("vpdpbusd %2, %1, %0" : "+v"(raw) : "v"(x.raw), "v"(weights.raw));
     sums.raw = raw;
   }
-#elif HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64
+#elif HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_EMU128
   HWY_INLINE void add(hn::Vec<Terms> x, hn::Vec<Terms> weights) {
     auto raw = sums.raw;
     asm(".arch armv8.2-a+crypto+dotprod\nsdot %0.4s, %1.16b, %2.16b"

@@ -55,7 +55,7 @@ TEST_CASE("export: a convolutional network with attention and clipping learns as
   manual_seed(3);
   auto trunk = nn::Sequential(nn::Conv2d(2, 4, 3, {.padding = 1}), nn::BatchNorm2d(4), nn::ReLU6(),
                               nn::MaxPool2d(2), nn::Flatten(2));
-  auto head = nn::Sequential(nn::LayerNorm({9}), nn::Flatten(), nn::Linear(36, 3));
+  auto head = nn::Sequential(nn::LayerNorm(9), nn::Flatten(), nn::Linear(36, 3));
   const std::vector<Tensor> parameters = nn::Sequential(trunk, head).parameters();
   optim::SGD sgd(parameters, {.lr = 0.1, .momentum = 0.9, .weight_decay = 0.01, .nesterov = true});
   const auto learn = compile([&](const Tensor& x, const Tensor& y) {
