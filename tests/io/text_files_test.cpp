@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <spool/io/csv.hpp>
 #include <spool/io/libsvm.hpp>
 
@@ -108,7 +110,7 @@ TEST_CASE("CSV numbers of any length have the value that strtod gives") {
 TEST_CASE("CSV cells may have any length") {
   for (const size_t size : {254, 255, 256, 70000}) {
     const std::string cell(size, 'x');
-    const io::CsvData data = csv("a,b,n\n" + cell + ",y" + cell + ",1\n" + cell + ",z,2\n");
+    const io::CsvData data = csv(fmt::format("a,b,n\n{0},y{0},1\n{0},z,2\n", cell));
     CHECK(data.encoding.feature_names() == Names{"a=" + cell, "b=y" + cell, "b=z", "n"});
     CHECK(has_values(data.features, {1, 1, 0, 1, 1, 0, 1, 2}));
   }
