@@ -24,6 +24,10 @@ if(NEON IN_LIST vector_targets AND hwy_VERSION VERSION_GREATER_EQUAL 1.0.5)
   # No kernel uses AES, which a Raspberry Pi 4 lacks, and which these versions' plain NEON target checks for.
   list(TRANSFORM vector_targets REPLACE "^NEON$" NEON_WITHOUT_AES)
 endif()
+if(hwy_VERSION VERSION_GREATER_EQUAL 1.0.5)
+  # Every x86-64 has it, so it takes the place of the portable target, where newer versions have x / 0 give 0.
+  list(APPEND vector_targets SSE2)
+endif()
 list(TRANSFORM vector_targets PREPEND HWY_)
 list(JOIN vector_targets "|" vector_targets)
 set(SPOOL_HIGHWAY_DEFINITIONS HWY_BROKEN_EMU128=0 "HWY_DISABLED_TARGETS=~(${vector_targets})")
