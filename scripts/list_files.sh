@@ -5,6 +5,6 @@ cd "$(dirname "$0")/.."
 case $1 in
   c++) patterns=('*.cpp' '*.hpp' '*.c' '*.h' '*.cu' '*.cuh') ;;
   python) patterns=('*.py') ;;
-  shell) patterns=('*.sh' dev .ci/run '.ci/steps/*') ;;
+  shell) patterns=('*.sh' dev .ci/run .ci/quick_compile '.ci/steps/*') ;;
 esac
 comm -23 <(git ls-files --cached --others --exclude-standard "${patterns[@]}" | sort -u) <(git ls-files --deleted | sort)
