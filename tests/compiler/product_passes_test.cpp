@@ -31,8 +31,11 @@ TEST_CASE("pass: a bias and a residual go into the product") {
   const Tensor turned = transpose(randn({19, 7}), 0, 1);
   CHECK(left([&](auto x, auto w) { return bias + matmul(x, w); }) == "matmul");
   CHECK(left([&](auto x, auto w) { return matmul(x, w) + bias + whole; }) == "matmul+add");
-  CHECK(left([&](auto x, auto w) { return matmul(x, w) + matmul(x, sin(w)) + matmul(sin(x), w); }) ==
-        "sin sin matmul matmul+add matmul+add");
+  CHECK(left([&](auto x, auto w) {
+          const Tensor u = sin(x), v = sin(w);
+          const Tensor two = matmul(x, w) + matmul(x, v);
+          return two + matmul(u, w);
+        }) == "sin sin matmul matmul+add matmul+add");
   CHECK(left([&](auto x, auto w) { return matmul(x, w) + column; }) == "matmul add");
   CHECK(left([&](auto x, auto w) { return matmul(x, w) + larger; }) == "matmul add");
   CHECK(left([&](auto x, auto w) { return matmul(x, w) + turned; }) == "matmul add");
