@@ -54,7 +54,8 @@ def build_on_libtorch(source: Path, python: Path, folder: Path) -> Path:
     asked = f"import sys, torch; print({facts}, sep='\\n')"
     *places, abi = subprocess.check_output([python, "-c", asked], text=True).splitlines()[-3:]
     flags = [f"-D_GLIBCXX_USE_CXX11_ABI={abi}", f"-I{ROOT}", f"-I{HERE / 'libtorch'}"]
-    for place in reversed(places):  # A wheel keeps its files in the package, and conda in the prefix.
+    # A wheel keeps its files in the package. Conda has only links there, from which no dependency is found.
+    for place in places:
         flags += [f"-I{place}/include", f"-I{place}/include/torch/csrc/api/include"]
         flags += [f"-L{place}/lib", f"-Wl,-rpath,{place}/lib"]
     folder.mkdir(parents=True, exist_ok=True)
