@@ -43,6 +43,8 @@ void train(const Settings& settings) {
 
   const int64_t images = train.labels.numel();
   for (int64_t epoch = 1; epoch <= settings.epochs; ++epoch) {
+    // At the full rate, the last few batches alone move the test accuracy by up to a point.
+    if (epoch == settings.epochs && epoch > 1) adam.set_lr(1e-4);
     ProgressBar bar(fmt::format("epoch {:2}/{}", epoch, settings.epochs), images, {.unit = "images"});
     double total_loss = 0;
     for (auto [x, y] : batches({train.images, train.labels}, {.size = 64, .shuffle = true})) {
