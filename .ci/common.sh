@@ -10,8 +10,6 @@ mkdir -p "$work"
 # Configurations that differ in a file or two, or only in where they lie, share their objects.
 export CCACHE_DIR=$work/ccache CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
 export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
-# Two steps share the cores, so a thread that spins only delays the other.
-export OMP_WAIT_POLICY=passive
 cmake_options=(-DCMAKE_BUILD_TYPE=Release -DCMAKE_UNITY_BUILD=ON -DSPOOL_WERROR=ON)
 
 # configure NAME [OPTIONS]: sets up the build folder $work/NAME.
