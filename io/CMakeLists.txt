@@ -10,6 +10,11 @@ if(NOT CSV_INCLUDE_DIR IN_LIST CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES)
   # Searched last: it may be the system's folder, under a compiler that brings its own C library, as conda's does.
   target_compile_options(spool_io PRIVATE -idirafter${CSV_INCLUDE_DIR})
 endif()
+cmake_path(GET CSV_LIBRARY PARENT_PATH csv_folder)
+if(csv_folder MATCHES "^/usr/lib" AND NOT csv_folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
+  # In a program's run path, the system's folder would hide such a compiler's own libraries.
+  set(CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES} ${csv_folder} PARENT_SCOPE)
+endif()
 target_link_libraries(spool_io PUBLIC spool::spool
                                PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB ${CSV_LIBRARY})
 spool_installed_needs(spool_io FIND ZLIB REQUIRES spool zlib LIBS ${CSV_LIBRARY})
