@@ -14,15 +14,6 @@ struct Settings {
   int64_t epochs = 5;
 };
 
-double accuracy_on(const example::LabelledImages& data, const nn::Module& model) {
-  const NoGrad no_grad;
-  double right = 0;
-  for (auto [x, y] : batches({unsqueeze(data.images, 1), data.labels}, {.size = 250})) {
-    right += sum(eq(argmax(model(x), 1), y)).item<double>();
-  }
-  return right / static_cast<double>(data.labels.numel());
-}
-
 void train(const Settings& settings) {
   const auto [train, test] = example::load_fashion(settings.data);
   auto model = nn::Sequential(nn::Conv2d(1, 16, 3, {.padding = 1}), nn::ReLU(), nn::MaxPool2d(2),
@@ -48,7 +39,8 @@ void train(const Settings& settings) {
     }
     bar.finish(fmt::format("loss {:.4f}", loss));
   }
-  fmt::print("test accuracy {:.4f}\n", accuracy_on(test, model));
+  fmt::print("test accuracy {:.4f}\n",
+             accuracy(predict(model, unsqueeze(test.images, 1)), test.labels).item<double>());
 }
 
 }  // namespace

@@ -16,11 +16,6 @@ struct Settings {
   bool eager = false;
 };
 
-double accuracy_on(const example::LabelledImages& data, const nn::Module& model) {
-  const NoGrad no_grad;
-  return mean(eq(argmax(model(data.images), 1), data.labels).to(DType::f64)).item<double>();
-}
-
 void train(const Settings& settings) {
   if (settings.device != "cpu" && settings.device != "cuda")
     throw Error("--device must be cpu or cuda, got " + settings.device);
@@ -54,7 +49,7 @@ void train(const Settings& settings) {
     }
     bar.finish(fmt::format("loss {:.6f}", total_loss / static_cast<double>(images)));
   }
-  fmt::print("test accuracy {:.4f}\n", accuracy_on(test, model));
+  fmt::print("test accuracy {:.4f}\n", accuracy(predict(model, test.images), test.labels).item<double>());
 }
 
 }  // namespace

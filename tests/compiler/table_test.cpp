@@ -12,14 +12,6 @@
 namespace spool::test {
 namespace {
 
-void check_lists_close(const Tensors& actual, const Tensors& expected, double tolerance) {
-  REQUIRE(actual.size() == expected.size());
-  for (size_t i = 0; i < actual.size(); ++i) {
-    INFO("tensor ", i);
-    CHECK(is_close(actual[i], expected[i], tolerance));
-  }
-}
-
 TEST_CASE("compiled table: a replay on new values gives the eager result and gradients") {
   for_each_case([](const Row& row, const Case& inputs) {
     for (const DType dtype : {DType::f32, DType::f64, DType::bf16}) {
@@ -34,7 +26,7 @@ TEST_CASE("compiled table: a replay on new values gives the eager result and gra
       step.prepare();
       const Tensors fresh = draw_leaves(row, inputs, dtype, 2);
       for (size_t i = 0; i < held.size(); ++i) held[i].detach().copy_(fresh[i].detach());
-      check_lists_close(step(), result_and_gradients(row, fresh), dtype == DType::bf16 ? 3e-2 : 1e-5);
+      check_all_close(step(), result_and_gradients(row, fresh), dtype == DType::bf16 ? 3e-2 : 1e-5);
       CHECK(keeps_values_apart(step));
       if (dtype == DType::f32) {
         const auto quiet_step = compile([&] { result_and_gradients(row, held); }, {.optimize = false});
@@ -171,7 +163,7 @@ TEST_CASE("compiled table: random graphs train as eager code does, with the pass
     const Tensors expected = graph.train({}, seed % 2 == 0);
     for (const bool optimize : {false, true}) {
       INFO("optimize ", optimize);
-      check_lists_close(graph.train(CompileOptions{.optimize = optimize}, seed % 2 == 0), expected, 1e-4);
+      check_all_close(graph.train(CompileOptions{.optimize = optimize}, seed % 2 == 0), expected, 1e-4);
     }
   }
 }

@@ -9,6 +9,8 @@
 
 #include <algorithm>
 
+#include "tests/support/expect.hpp"
+
 namespace spool::test {
 
 void for_each_case(const std::function<void(const Row&, const Case&)>& check) {
@@ -65,6 +67,14 @@ Tensor joined_gradients(const Row& row, const Tensors& x) {
     if (gradient.defined()) pieces.push_back(flatten(gradient.to_dense()));
   }
   return cat(pieces);
+}
+
+void check_all_close(const Tensors& actual, const Tensors& expected, double tolerance) {
+  CHECK(actual.size() == expected.size());
+  for (size_t i = 0; i < std::min(actual.size(), expected.size()); ++i) {
+    INFO("tensor ", i);
+    CHECK(is_close(actual[i], expected[i], tolerance));
+  }
 }
 
 Tensor rearranged(const Tensor& tensor, int arrangement) {

@@ -17,6 +17,8 @@ Tensor run(const Row& row, const Tensors& inputs);
 Tensors result_and_gradients(const Row& row, const Tensors& inputs);
 /// The row's gradients as one vector, which can be differentiated again.
 Tensor joined_gradients(const Row& row, const Tensors& x);
+/// The lists are equally long, and close tensor by tensor.
+void check_all_close(const Tensors& actual, const Tensors& expected, double tolerance);
 
 inline constexpr int arrangement_count = 3;
 /// The same values with a gap after each, with the dims in reverse order in memory, or at an odd address.

@@ -73,14 +73,6 @@ bool has_f64_derivatives(const Row& row, const Case& inputs) {
          std::ranges::all_of(result.to_vector<double>(), [](double v) { return std::isfinite(v); });
 }
 
-void check_all_close(const Tensors& actual, const Tensors& expected, double tolerance) {
-  CHECK(actual.size() == expected.size());
-  for (size_t i = 0; i < std::min(actual.size(), expected.size()); ++i) {
-    INFO(std::string(i == 0 ? "result " : "gradient "), i);
-    CHECK(is_close(actual[i], expected[i], tolerance));
-  }
-}
-
 TEST_CASE("table: values agree with the reference, and the inputs stay as they were") {
   for_each_case([](const Row& row, const Case& inputs) {
     for (const DType dtype : {DType::f32, DType::f64, DType::f16, DType::bf16}) {

@@ -16,13 +16,14 @@ constexpr int64_t least_run_used_in_place = 256;
 
 bool has(uint32_t set, size_t member) { return (set >> member & 1) != 0; }
 int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+bool is_huge(const Walk& walk, int64_t count) { return count * walk.element_bytes() >= least_streamed_bytes; }
 
 /// The huge results, but for those that overwrite an input, whose lines are cached anyway.
 uint32_t streamed_results(const BlockProgram& program, const detail::Buffers& buffers, int64_t count) {
   const std::span inputs(buffers.inputs, program.input_count);
   uint32_t streamed = 0;
   for (size_t i = inputs.size(); i < program.operands.size(); ++i) {
-    if (count * program.operands[i].element_bytes() >= least_streamed_bytes &&
+    if (is_huge(program.operands[i], count) &&
         std::ranges::find(inputs, buffers.results[i - inputs.size()]) == inputs.end())
       streamed |= 1U << i;
   }
@@ -35,8 +36,8 @@ BlockSchedule::BlockSchedule(const BlockProgram& program, int64_t count) : count
   const bool has_inner_values = program.slot_count > program.operands.size();
   int64_t widest = has_inner_values ? 8 : 1;
   for (const Walk& walk : program.operands) widest = std::max(widest, walk.element_bytes());
-  const bool streams = count * program.operands.back().element_bytes() >= least_streamed_bytes &&
-                       std::ranges::all_of(program.operands, &Walk::is_contiguous);
+  const bool streams =
+      is_huge(program.operands.back(), count) && std::ranges::all_of(program.operands, &Walk::is_contiguous);
   block_ = std::min(count, (streams ? streamed_block_bytes : block_bytes) / std::min<int64_t>(widest, 4));
 
   // Runs and periods are all products of trailing sizes, so the shorter of two divides the longer.
