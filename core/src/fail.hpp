@@ -8,15 +8,20 @@ namespace spool::detail {
 
 [[noreturn]] void throw_error(std::string_view who, fmt::string_view rule, fmt::format_args values);
 
+template <class FormatString>
+fmt::string_view text_of(const FormatString& rule) {
+#if FMT_VERSION >= 100000
+  return rule.get();
+#else
+  return rule;
+#endif
+}
+
 /// Throws "who: rule". Shapes, dtypes and devices can be among the values.
 template <class... Values>
 [[noreturn]] void fail(std::string_view who, fmt::format_string<const Values&...> rule,
                        const Values&... values) {
-#if FMT_VERSION >= 100000
-  throw_error(who, rule.get(), fmt::make_format_args(values...));
-#else
-  throw_error(who, rule, fmt::make_format_args(values...));
-#endif
+  throw_error(who, text_of(rule), fmt::make_format_args(values...));
 }
 
 /// `dim` counted from the start. As in PyTorch, a scalar takes 0 and -1.

@@ -1,5 +1,6 @@
 #include "tests/support/expect.hpp"
 
+#include <spool/core/warnings.hpp>
 #include <spool/format.hpp>
 
 #include <cmath>
@@ -48,17 +49,34 @@ Verdict same_bits(const Tensor& actual, const Tensor& expected) {
   return {"the values are equal, but not their bits"};
 }
 
+static Verdict holds_all(const std::string& text, const std::vector<std::string>& parts) {
+  for (const std::string& part : parts) {
+    if (text.find(part) == std::string::npos) return {fmt::format("'{}' lacks '{}'", text, part)};
+  }
+  return {};
+}
+
 Verdict refuses(const std::function<void()>& action, const std::vector<std::string>& parts) {
   try {
     action();
   } catch (const Error& error) {
-    for (const std::string& part : parts) {
-      if (std::strstr(error.what(), part.c_str()) == nullptr)
-        return {fmt::format("'{}' lacks '{}'", error.what(), part)};
-    }
-    return {};
+    return holds_all(error.what(), parts);
   }
   return {"nothing was thrown"};
+}
+
+std::vector<std::string> warnings_of(const std::function<void()>& action) {
+  std::vector<std::string> texts;
+  set_warning_handler([&](std::string_view text) { texts.emplace_back(text); });
+  const std::shared_ptr<void> reset(nullptr, [](void* /*nothing*/) { set_warning_handler({}); });
+  action();
+  return texts;
+}
+
+Verdict warns(const std::function<void()>& action, const std::vector<std::string>& parts) {
+  const std::vector<std::string> texts = warnings_of(action);
+  if (texts.size() != 1) return {fmt::format("{} warnings: {}", texts.size(), fmt::join(texts, "; "))};
+  return holds_all(texts[0], parts);
 }
 
 Tensor floats(const std::vector<float>& values) { return tensor(values); }

@@ -26,6 +26,11 @@ Verdict same_bits(const Tensor& actual, const Tensor& expected);
 /// `action` throws a spool::Error whose message holds all of `parts`.
 Verdict refuses(const std::function<void()>& action, const std::vector<std::string>& parts);
 
+/// All that `action` warns of, whatever was reported before.
+std::vector<std::string> warnings_of(const std::function<void()>& action);
+/// `action` gives one warning, which holds all of `parts`.
+Verdict warns(const std::function<void()>& action, const std::vector<std::string>& parts);
+
 /// f32 values: one dim, unless a shape is given.
 Tensor floats(const std::vector<float>& values);
 Tensor floats(const std::vector<float>& values, const Shape& shape);

@@ -8,6 +8,7 @@
 #include <spool/core/from_memory.hpp>
 #include <spool/core/settings.hpp>
 #include <spool/core/tensor.hpp>
+#include <spool/core/warnings.hpp>
 #include <spool/nn/activations.hpp>
 #include <spool/nn/attention.hpp>
 #include <spool/nn/batches.hpp>
