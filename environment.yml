@@ -16,6 +16,7 @@ dependencies:
   - openblas=*=openmp*
   - nlohmann_json
   - zlib
+  - libutf8proc
   - cli11
   - doctest
 variables:

@@ -1,5 +1,6 @@
 // Trains a classifier or a regressor on a CSV or LIBSVM file, and applies it to others. See docs/tabular.md.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -90,7 +91,7 @@ void print_scores(const char* heading, const TableModel& model, const Tensor& ou
 Tensor calibrate(TableModel& model, const Tensor& x, const Tensor& labels) {
   const nn::Standardize standardize(x);
   // Scaled to variance 1, the rarest categories would drown out all else.
-  for (const int64_t feature : example::one_hot_features(model.reading))
+  for (const int64_t feature : example::unscaled_features(model.reading))
     standardize.scale.data<float>()[feature] = 1;
   model.net[0].load_state_dict(standardize.state_dict());
   if (!model.is_classifier()) {
@@ -120,7 +121,8 @@ bool train(const Settings& settings, const example::TableReader& reader) {
   const std::string checkpoint = settings.path("checkpoint.safetensors");
   if (settings.resume && !std::filesystem::exists(checkpoint))
     throw Error("there is no " + checkpoint + " to resume from");
-  const Table table = reader.read(settings.file);
+  const Table table = reader.read(
+      settings.file, settings.resume ? io::load_safetensors_metadata(checkpoint) : io::Metadata());
   const int64_t rows = table.features.size(0);
   const int64_t features = table.features.size(1);
   if (rows < 10)
@@ -171,6 +173,16 @@ bool train(const Settings& settings, const example::TableReader& reader) {
   return true;
 }
 
+/// For labels that are numbers. load_csv notes the unknown ones of a text target.
+void note_unknown_labels(const TableModel& model, const Tensor& labels) {
+  if (!model.is_classifier() || labels.dtype() == DType::i64) return;
+  const Tensor rows = squeeze(nonzero(where(isfinite(labels), model.classes_of(labels), 0) < 0), 1);
+  if (rows.numel() == 0) return;
+  fmt::print("{} of {} rows are not scored: the model does not know their labels, such as {}; it knows {}\n",
+             rows.numel(), labels.numel(), gather(labels, rows).to_vector<float>()[0],
+             fmt::join(model.class_names(), ", "));
+}
+
 void apply(const Settings& settings, const example::TableReader& reader) {
   const std::string saved = settings.path("model.safetensors");
   if (!std::filesystem::exists(saved))
@@ -195,7 +207,10 @@ void apply(const Settings& settings, const example::TableReader& reader) {
                                                 : fmt::format("{}", numbers[i]));
   }
   io::save_csv(settings.path("predictions.csv"), rows);
-  if (table.labels.defined()) print_scores("this file's", model, outputs, table.labels);
+  if (table.labels.defined()) {
+    note_unknown_labels(model, table.labels);
+    print_scores("this file's", model, outputs, table.labels);
+  }
   fmt::print("saved the predictions as {}\n", settings.path("predictions.csv"));
 }
 

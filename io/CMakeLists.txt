@@ -2,6 +2,8 @@ find_package(nlohmann_json 3 REQUIRED)
 find_package(ZLIB REQUIRED)
 find_path(CSV_INCLUDE_DIR csv.h REQUIRED)
 find_library(CSV_LIBRARY csv REQUIRED)
+find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
+find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 spool_add_library(spool_io "Spool's readers and writers of tensors, data sets and checkpoints" ${sources})
@@ -15,9 +17,11 @@ if(csv_folder MATCHES "^/usr/lib" AND NOT csv_folder IN_LIST CMAKE_CXX_IMPLICIT_
   # In a program's run path, the system's folder would hide such a compiler's own libraries.
   set(CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES} ${csv_folder} PARENT_SCOPE)
 endif()
+target_include_directories(spool_io SYSTEM PRIVATE ${UTF8PROC_INCLUDE_DIR})
 target_link_libraries(spool_io PUBLIC spool::spool
-                               PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB ${CSV_LIBRARY})
-spool_installed_needs(spool_io FIND ZLIB REQUIRES spool zlib LIBS ${CSV_LIBRARY})
+                               PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB ${CSV_LIBRARY}
+                                       ${UTF8PROC_LIBRARY})
+spool_installed_needs(spool_io FIND ZLIB REQUIRES spool zlib LIBS ${CSV_LIBRARY} ${UTF8PROC_LIBRARY})
 find_package(Iconv REQUIRED)
 if(NOT Iconv_IS_BUILT_IN)
   target_link_libraries(spool_io PRIVATE ${Iconv_LIBRARIES})

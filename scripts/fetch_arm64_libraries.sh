@@ -9,9 +9,9 @@ touch status
 options=(-o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::Sandbox::User="$(id -un)"
   -o Dir::State::Lists="$PWD/lists" -o Dir::State::status="$PWD/status" -o Dir::Cache="$PWD")
 apt-get -qq "${options[@]}" update || true # A source without arm64 packages does no harm.
-wanted=(libhwy-dev libfmt-dev zlib1g-dev libcsv-dev)
+wanted=(libhwy-dev libfmt-dev zlib1g-dev libcsv-dev libutf8proc-dev)
 mapfile -t shared_libraries < <(apt-cache "${options[@]}" depends --important "${wanted[@]}" |
-  grep -oE '\b(libhwy|libfmt|zlib|libcsv)[0-9]\w*$')
+  grep -oE '\b(libhwy|libfmt|zlib|libcsv|libutf8proc)[0-9]\w*$')
 apt-get -qq "${options[@]}" download "${wanted[@]}" "${shared_libraries[@]}"
 for package in *.deb; do dpkg-deb -x "$package" ..; done
 cd ..

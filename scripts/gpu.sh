@@ -11,7 +11,8 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 source "$root/scripts/packages.sh"
 
 pack() {
-  local packages=(libhwy-dev libeigen3-dev libfmt-dev nlohmann-json3-dev zlib1g-dev libcsv-dev libcli11-dev doctest-dev)
+  local packages=(libhwy-dev libeigen3-dev libfmt-dev nlohmann-json3-dev zlib1g-dev libcsv-dev libutf8proc-dev
+    libcli11-dev doctest-dev)
   install_packages "${packages[@]}"
   local file
   dpkg-query -L "${packages[@]}" | grep -E '^/usr/(include|lib|share/(cmake|eigen3))/' | while read -r file; do

@@ -3,7 +3,7 @@
 
 # shellcheck disable=SC2034
 build_packages=(g++ cmake ninja-build pkg-config libhwy-dev libeigen3-dev libfmt-dev libopenblas-openmp-dev
-  nlohmann-json3-dev zlib1g-dev libcsv-dev libcli11-dev doctest-dev)
+  nlohmann-json3-dev zlib1g-dev libcsv-dev libutf8proc-dev libcli11-dev doctest-dev)
 cortex_m_packages=(gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm)
 mpi_packages=(libopenmpi-dev openmpi-bin)
 # shellcheck disable=SC2034

@@ -5,10 +5,7 @@
 #include <spool/spool.hpp>
 
 #include <algorithm>
-#include <cctype>
-#include <cmath>
 #include <filesystem>
-#include <set>
 
 namespace example {
 namespace {
@@ -20,35 +17,21 @@ Table from_csv(const io::CsvData& data) {
   return {data.features, data.labels, data.lines, {{"csv_encoding", data.encoding.to_json()}}};
 }
 
-bool is_named_like_an_id(std::string name) {
-  if (name.ends_with("Id")) return true;
-  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  const std::set<std::string> whole_names{"#",     "no",       "no.",   "nr",        "row",
-                                          "rowid", "rownames", "index", "unnamed: 0"};
-  return whole_names.contains(name) || name.substr(name.find_last_of(" _.-") + 1) == "id";
-}
-
-/// In a file that is sorted by its target, a row's number gives the answer away, and the scores would lie.
-io::CsvData without_ids(io::CsvData data) {
-  std::vector<int64_t> kept;
-  int64_t feature = 0;
-  for (const io::CsvColumn& column : std::exchange(data.encoding.columns, {})) {
-    const int64_t first =
-        std::exchange(feature, feature + std::max<int64_t>(std::ssize(column.categories), 1));
-    if (!column.is_text() && is_named_like_an_id(column.name)) {
-      const std::vector<float> values = select(data.features, 1, first).to_vector<float>();
-      if (std::all_of(values.begin(), values.end(), [](float value) { return value == std::round(value); }) &&
-          std::set(values.begin(), values.end()).size() > values.size() / 2) {
-        fmt::print("left out \"{}\", which seems to number the rows; under another name it is kept\n",
-                   column.name);
-        continue;
-      }
+/// A run with an encoding of version 1 did not screen its columns, and goes on with those that it had.
+Table read_as_version_1(const std::string& path, io::CsvOptions options, const std::string& json) {
+  const io::CsvEncoding earlier = io::CsvEncoding::from_json(json);
+  options.screen = false;
+  for (int64_t position = 0; position < earlier.file_columns; ++position) {
+    const auto is_here = [&](const io::CsvColumn& column) { return column.position == position; };
+    if (std::none_of(earlier.columns.begin(), earlier.columns.end(), is_here) &&
+        !(earlier.target && is_here(*earlier.target))) {
+      options.ignore.push_back(std::to_string(position + 1));
     }
-    data.encoding.columns.push_back(column);
-    for (int64_t i = first; i < feature; ++i) kept.push_back(i);
   }
-  if (std::ssize(kept) < feature) data.features = gather(data.features, spool::tensor(kept), 1);
-  return data;
+  const io::CsvData data = io::load_csv(path, options);
+  Table table = from_csv(data);
+  if (data.encoding.feature_names() == earlier.feature_names()) table.reading["csv_encoding"] = json;
+  return table;
 }
 
 Table from_libsvm(const io::LibsvmData& data) {
@@ -80,14 +63,14 @@ std::vector<std::string> text_classes(const io::Metadata& reading) {
   return io::CsvEncoding::from_json(reading.at("csv_encoding")).target.value_or(io::CsvColumn()).categories;
 }
 
-std::vector<int64_t> one_hot_features(const io::Metadata& reading) {
+std::vector<int64_t> unscaled_features(const io::Metadata& reading) {
   std::vector<int64_t> features;
   if (!reading.contains("csv_encoding")) return features;
   int64_t next = 0;
   const io::CsvEncoding encoding = io::CsvEncoding::from_json(reading.at("csv_encoding"));
   for (const io::CsvColumn& column : encoding.columns) {
-    if (!column.is_text()) ++next;
-    for (size_t i = 0; i < column.categories.size(); ++i) features.push_back(next++);
+    for (int64_t i = column.is_text() ? 0 : 1; i < column.feature_count(); ++i) features.push_back(next + i);
+    next += column.feature_count();
   }
   return features;
 }
@@ -96,6 +79,9 @@ TableReader::TableReader(Flags& flags) {
   flags.add("--target", csv_.target, "The CSV column to predict: its name, or its number (-1 is the last)");
   flags.add("--ignore", csv_.ignore, "Columns to leave out");
   flags.add("--text", csv_.text, "Columns that hold categories, though they look like numbers");
+  flags.add("--dates", csv_.dates, "Columns that must hold dates such as 2024-01-31");
+  flags.add("--keep", csv_.keep, "Columns to take as they are, though they look like row numbers or dates");
+  flags.add("--keep-totals", keep_totals_, "Do not drop a last row that sums those above");
   flags.add("--missing", missing_, "What stands for a missing value, besides NA and the like");
   flags.add("--delimiter", delimiter_, "A character, or tab, if it is not found out");
   flags.add("--decimal", decimal_, "The decimal mark, if it is not found out");
@@ -106,6 +92,8 @@ TableReader::TableReader(Flags& flags) {
 
 io::CsvOptions TableReader::csv_options() const {
   io::CsvOptions options = csv_;
+  options.screen = true;
+  options.drop_totals = !keep_totals_;
   options.missing.insert(options.missing.end(), missing_.begin(), missing_.end());
   options.delimiter = character_of("--delimiter", delimiter_);
   options.decimal = character_of("--decimal", decimal_);
@@ -116,11 +104,14 @@ io::CsvOptions TableReader::csv_options() const {
   return options;
 }
 
-Table TableReader::read(const std::string& path) const {
+Table TableReader::read(const std::string& path, const io::Metadata& resumed) const {
   const io::CsvOptions options = csv_options();
   try {
-    return options.target.empty() ? from_libsvm(io::load_libsvm(path))
-                                  : from_csv(without_ids(io::load_csv(path, options)));
+    if (options.target.empty()) return from_libsvm(io::load_libsvm(path));
+    const auto json = resumed.find("csv_encoding");
+    if (json != resumed.end() && json->second.ends_with("\"version\":1}"))
+      return read_as_version_1(path, options, json->second);
+    return from_csv(io::load_csv(path, options));
   } catch (const Error& error) {
     if (options.target.empty()) {
       throw Error(fmt::format("{}\nWithout --target COLUMN, the file is read as LIBSVM and not as CSV.",

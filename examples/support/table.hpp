@@ -15,16 +15,16 @@ struct Table {
 
 /// The classes of a text target; none for numbers.
 std::vector<std::string> text_classes(const spool::io::Metadata& reading);
-/// The features that stand for a text column's values.
-std::vector<int64_t> one_hot_features(const spool::io::Metadata& reading);
+/// The features that stand for a text column's values, or for a date's weekday and season.
+std::vector<int64_t> unscaled_features(const spool::io::Metadata& reading);
 
 class TableReader {
  public:
   /// Adds the flags that say how a file is read. They write into this object.
   explicit TableReader(Flags& flags);
 
-  /// CSV if there is a --target, and else LIBSVM.
-  Table read(const std::string& path) const;
+  /// CSV if there is a --target, and else LIBSVM. `resumed` is the metadata of a run that goes on.
+  Table read(const std::string& path, const spool::io::Metadata& resumed) const;
   Table read_like(const std::string& path, const spool::io::Metadata& reading, int64_t features) const;
 
  private:
@@ -36,6 +36,7 @@ class TableReader {
   std::string decimal_;
   std::string header_;
   int64_t skip_lines_ = -1;
+  bool keep_totals_ = false;
 };
 
 }  // namespace example

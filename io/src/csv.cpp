@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "core/src/tensor_impl.hpp"
+#include "io/src/csv_date.hpp"
 #include "io/src/csv_encoding.hpp"
 #include "io/src/csv_number.hpp"
 #include "io/src/file.hpp"
@@ -40,6 +41,22 @@ class ColumnReader {
     return value;
   }
 
+  /// NaN for a missing cell.
+  double days(const std::vector<std::string_view>& cells, int64_t line) {
+    const std::string_view cell = cells[source_];
+    if (is_missing(cell)) return NAN;
+    const double days = read_date(cell);
+    if (std::isnan(days)) {
+      table_.refuse(
+          line, source_,
+          fmt::format("{} is not a date written as YYYY-MM-DD, the one spelling in which day and month "
+                      "cannot be mixed up; write it so, or list it in the missing option",
+                      excerpt(cell)));
+    }
+    sum_ += days;
+    return days;
+  }
+
   /// no_class for a missing cell, and for one that the encoding does not know.
   int64_t category(const std::vector<std::string_view>& cells, int64_t line) {
     const std::string_view cell = cells[source_];
@@ -52,7 +69,9 @@ class ColumnReader {
   }
 
   int64_t missing() const { return missing_; }
-  double mean(int64_t rows) const { return sum_ / static_cast<double>(rows - missing_); }
+  double mean(int64_t rows) const {
+    return sum_ / static_cast<double>(std::max<int64_t>(rows - missing_, 1));
+  }
   void note_losses(std::vector<std::string>& notes) const {
     if (!rounding_.empty()) notes.push_back(rounding_);
     if (unknown_ == 0) return;
@@ -95,16 +114,12 @@ class ColumnReader {
   std::string rounding_;
 };
 
-int64_t feature_count(const io::CsvColumn& column) {
-  return std::max<int64_t>(std::ssize(column.categories), 1);
-}
-
 class TensorFiller {
  public:
   TensorFiller(CsvTable& table, CsvPlan& plan) : table_(table), plan_(plan), rows_(std::ssize(plan.rows)) {
     for (size_t i = 0; i < plan.sources.size(); ++i) {
       readers_.emplace_back(table, plan.encoding.columns[i], plan.sources[i], plan.decimal);
-      width_ += feature_count(plan.encoding.columns[i]);
+      width_ += plan.encoding.columns[i].feature_count();
     }
     data_.features = allocate_for(table.path, {rows_, width_}, DType::f32);
     if (!plan.target_source) return;
@@ -140,14 +155,16 @@ class TensorFiller {
     const float* known = &plan_.values[static_cast<size_t>(row) * cells.size()];
     for (size_t i = 0; i < readers_.size(); ++i) {
       const io::CsvColumn& column = plan_.encoding.columns[i];
-      if (column.is_text()) {
+      if (column.is_date) {
+        write_date_features(readers_[i].days(cells, line), out);
+      } else if (column.is_text()) {
         std::fill_n(out, column.categories.size(), 0.0F);
         if (const int64_t category = readers_[i].category(cells, line); category != no_class)
           out[category] = 1;
       } else {
         *out = readers_[i].number(cells, known, line);
       }
-      out += feature_count(column);
+      out += column.feature_count();
     }
     if (!target_) return;
     if (plan_.encoding.target->is_text()) {
@@ -161,7 +178,7 @@ class TensorFiller {
     std::string counts;
     std::vector<std::pair<int64_t, float>> fills;
     int64_t feature = 0;
-    for (size_t i = 0; i < readers_.size(); feature += feature_count(plan_.encoding.columns[i++])) {
+    for (size_t i = 0; i < readers_.size(); feature += plan_.encoding.columns[i++].feature_count()) {
       io::CsvColumn& column = plan_.encoding.columns[i];
       if (!column.is_text() && !table_.options.encoding) column.mean = readers_[i].mean(rows_);
       readers_[i].note_losses(table_.notes);

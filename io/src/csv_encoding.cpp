@@ -4,8 +4,9 @@
 #include <map>
 #include <unordered_set>
 
+#include "io/src/csv_date.hpp"
 #include "io/src/csv_number.hpp"
-#include "io/src/csv_survey.hpp"
+#include "io/src/csv_screen.hpp"
 #include "io/src/file.hpp"
 #include "io/src/text.hpp"
 
@@ -16,11 +17,10 @@ constexpr size_t most_categories = 1000;
 /// Up to this many categories are kept even if few of them come twice.
 constexpr size_t few_categories = 32;
 
-enum class Role { unknown, numbers, text, chosen_text, left_out };
+enum class Role { unknown, numbers, text, chosen_text, dates, left_out };
 
-std::vector<CsvRow> rows_with_target(CsvTable& table, std::optional<size_t> target) {
-  std::vector<CsvRow> rows(table.rows().begin(), table.rows().end());
-  if (!target) return rows;
+void drop_rows_without(std::optional<size_t> target, CsvTable& table, std::vector<CsvRow>& rows) {
+  if (!target) return;
   int64_t first_line = 0;
   const size_t dropped = std::erase_if(rows, [&](const CsvRow& row) {
     CellCursor walk = table.cursor(row);
@@ -34,7 +34,6 @@ std::vector<CsvRow> rows_with_target(CsvTable& table, std::optional<size_t> targ
     table.notes.push_back(fmt::format("dropped {} without a target, the first on line {}",
                                       counted(static_cast<int64_t>(dropped), "row"), first_line));
   }
-  return rows;
 }
 
 /// The sorted values of each text column. Of one that the user did not choose, just enough to be too many.
@@ -59,14 +58,15 @@ std::vector<std::vector<std::string>> find_categories(const CsvTable& table, std
 
 void note_lookalikes(CsvTable& table, const io::CsvColumn& column) {
   std::map<std::string, const std::string*> by_folded;
+  int pairs = 0;
   for (const std::string& category : column.categories) {
     std::string key = folded(category);
     if (key.ends_with('.')) key.pop_back();
     const auto [entry, is_new] = by_folded.emplace(key, &category);
     if (is_new) continue;
-    table.notes.push_back(fmt::format("{} and {} in {} are two categories", excerpt(*entry->second),
-                                      excerpt(category), excerpt(column.name)));
-    return;
+    table.notes.push_back(fmt::format("{} and {} in {} are two categories, though they look alike",
+                                      excerpt(*entry->second), excerpt(category), excerpt(column.name)));
+    if (++pairs == 5) return;
   }
 }
 
@@ -74,6 +74,13 @@ void note_lookalikes(CsvTable& table, const io::CsvColumn& column) {
 std::vector<Role> given_roles(CsvTable& table, std::optional<size_t> target) {
   std::vector<Role> roles(table.width(), Role::unknown);
   for (const std::string& name : table.options.text) roles[table.require(name)] = Role::chosen_text;
+  for (const std::string& name : table.options.dates) {
+    const size_t column = table.require(name);
+    if (column == target || roles[column] == Role::chosen_text)
+      fail(table.path, "{} cannot be both dates and {}", excerpt(name),
+           column == target ? "the target" : "text");
+    roles[column] = Role::dates;
+  }
   if (table.first_is_unnamed && roles[0] == Role::unknown && target != 0) {
     roles[0] = Role::left_out;
     table.notes.emplace_back("left out column 1, which has no name and so seems to number the rows");
@@ -128,8 +135,18 @@ std::optional<size_t> find_total(const CsvTable& table, const CsvPlan& plan,
   return found == numeric.end() ? std::nullopt : std::optional(*found);
 }
 
+/// What a column that no option speaks of holds.
+Role role_of(const ColumnSurvey& column, bool is_target, bool is_screened) {
+  // A column in which numbers are at least half is one of numbers, and text in it a mistake to report.
+  if (column.numbers > 0 && column.numbers >= column.texts)
+    return is_screened && holds_codes(column) ? Role::left_out : Role::numbers;
+  if (is_screened && column.dates > 0 && column.dates == column.texts + column.numbers) return Role::dates;
+  return is_target ? Role::chosen_text : Role::text;
+}
+
 /// Settles the unknown roles, and the plan's values and decimal mark. Drops a last row of totals.
-std::vector<ColumnSurvey> settle_roles(CsvTable& table, CsvPlan& plan, std::vector<Role>& roles) {
+std::vector<ColumnSurvey> settle_roles(CsvTable& table, CsvPlan& plan, std::vector<Role>& roles,
+                                       const std::vector<bool>& screened) {
   std::vector<bool> unknown(roles.size());
   for (size_t i = 0; i < roles.size(); ++i) unknown[i] = roles[i] == Role::unknown;
   const size_t earlier_notes = table.notes.size();
@@ -139,26 +156,70 @@ std::vector<ColumnSurvey> settle_roles(CsvTable& table, CsvPlan& plan, std::vect
     std::vector<size_t> numeric;
     for (size_t i = 0; i < roles.size(); ++i) {
       if (!unknown[i]) continue;
-      // A column in which numbers are at least half is one of numbers, and text in it a mistake to report.
-      if (surveys[i].numbers > 0 && surveys[i].numbers >= surveys[i].texts) {
-        roles[i] = Role::numbers;
-        numeric.push_back(i);
-      } else {
-        roles[i] = i == plan.target_source ? Role::chosen_text : Role::text;
-      }
+      roles[i] = role_of(surveys[i], i == plan.target_source, screened[i]);
+      if (roles[i] == Role::numbers) numeric.push_back(i);
     }
-    plan.decimal = choose_decimal(table, surveys, numeric);
     return numeric;
   };
-  if (const std::optional<size_t> total = find_total(table, plan, find_numeric())) {
+  const auto settle_decimal = [&](const std::vector<size_t>& numeric) {
+    plan.encoding.decimal = choose_decimal(table, surveys, numeric);
+    plan.decimal = plan.encoding.decimal.value_or('.');
+  };
+  const std::vector<size_t> numeric = find_numeric();
+  settle_decimal(numeric);
+  if (const auto total = table.options.drop_totals ? find_total(table, plan, numeric) : std::nullopt) {
     table.notes.resize(earlier_notes);
-    table.notes.push_back(fmt::format("dropped line {}, whose {} is the total of the rows above",
-                                      plan.rows.back().line, excerpt(table.names[*total])));
+    table.notes.push_back(
+        fmt::format("dropped line {}, whose {} is the total of the rows above; an option keeps totals",
+                    plan.rows.back().line, excerpt(table.names[*total])));
     plan.rows.pop_back();
-    plan.values.clear();
-    find_numeric();
+    settle_decimal(find_numeric());
+  }
+  if (table.match_missing_by_value(plan.decimal)) {
+    drop_rows_without(plan.target_source, table, plan.rows);
+    for (const size_t i : find_numeric()) require_numbers(table, surveys[i], i);
   }
   return surveys;
+}
+
+/// Notes the columns that may not be what they are taken for, and leaves out those of them that are screened.
+void screen_columns(CsvTable& table, const CsvPlan& plan, const std::vector<ColumnSurvey>& surveys,
+                    const std::vector<bool>& screened, std::vector<Role>& roles) {
+  for (size_t i = 0; i < roles.size(); ++i) {
+    const std::string name = excerpt(table.names[i]);
+    const ColumnSurvey& column = surveys[i];
+    if (roles[i] == Role::left_out && column.text) {
+      table.notes.push_back(
+          fmt::format("left out {}: it holds codes such as {}; the text option would keep it", name,
+                      excerpt(column.text.cell)));
+    } else if (roles[i] == Role::dates && column.text) {
+      table.notes.push_back(fmt::format("took {} as dates, which give the day, weekday and season", name));
+    } else if (roles[i] == Role::text && looks_like_a_date(column.text.cell)) {
+      table.notes.push_back(fmt::format(
+          "{} seems to hold dates, such as {}, but is taken as text; the dates option reads them if "
+          "all are written as YYYY-MM-DD, where day and month cannot be mixed up",
+          name, excerpt(column.text.cell)));
+    } else if (roles[i] == Role::numbers && i != plan.target_source &&
+               numbers_the_rows(table, i, column, plan.values)) {
+      const auto others = std::ssize(roles) - std::count(roles.begin(), roles.end(), Role::left_out) -
+                          (plan.target_source ? 2 : 1);
+      if (screened[i] && others > 0) roles[i] = Role::left_out;
+      table.notes.push_back(
+          roles[i] == Role::left_out
+              ? fmt::format("left out {}, which seems to number the rows; the keep option would keep it",
+                            name)
+              : fmt::format("{} seems to number the rows, which would give away a sorted target", name));
+    }
+  }
+}
+
+void note_other_unit(CsvTable& table, const io::CsvColumn& column, const ColumnSurvey& found) {
+  if (!column.unit || !found.number || found.unit == *column.unit) return;
+  table.notes.push_back(
+      fmt::format("the unit of {} differs: line {} has {}, but the encoding is for numbers {}{}",
+                  excerpt(column.name), found.number.line, excerpt(found.number.cell),
+                  column.unit->empty() ? "without one" : "with " + excerpt(*column.unit),
+                  found.unit == "%" || column.unit == "%" ? "; 50% is read as 0.5, and 50 as 50" : ""));
 }
 
 /// Where a column of the encoding is in a table without a header, which may lack the target.
@@ -180,20 +241,28 @@ std::optional<size_t> source_by_position(const CsvTable& table, const io::CsvEnc
 }  // namespace
 
 CsvPlan learn_encoding(CsvTable& table) {
-  CsvPlan plan{
-      .encoding = {.file_columns = static_cast<int64_t>(table.width()), .missing = table.missing_words}};
+  CsvPlan plan{.encoding = {.file_columns = static_cast<int64_t>(table.width()),
+                            .missing = table.missing_words,
+                            .delimiter = table.delimiter},
+               .rows = {table.rows().begin(), table.rows().end()}};
   if (!table.options.target.empty()) plan.target_source = table.require(table.options.target);
-  plan.rows = rows_with_target(table, plan.target_source);
+  drop_rows_without(plan.target_source, table, plan.rows);
   std::vector<Role> roles = given_roles(table, plan.target_source);
-  const std::vector<ColumnSurvey> surveys = settle_roles(table, plan, roles);
+  std::vector<bool> screened(roles.size(), table.options.screen);
+  for (const std::string& name : table.options.keep) screened[table.require(name)] = false;
+  if (plan.target_source) screened[*plan.target_source] = false;
+  const std::vector<ColumnSurvey> surveys = settle_roles(table, plan, roles, screened);
+  screen_columns(table, plan, surveys, screened, roles);
 
   std::vector<std::vector<std::string>> categories = find_categories(table, plan.rows, roles);
   std::string one_hot;
   for (size_t i = 0; i < roles.size(); ++i) {
     if (roles[i] == Role::left_out) continue;
     io::CsvColumn column{table.names[i], static_cast<int64_t>(i), std::move(categories[i])};
+    column.is_date = roles[i] == Role::dates;
+    if (roles[i] == Role::numbers) column.unit = surveys[i].unit;
     const std::string flaw =
-        roles[i] == Role::numbers ? "" : why_useless(roles[i], column.categories.size(), surveys[i]);
+        column.unit || column.is_date ? "" : why_useless(roles[i], column.categories.size(), surveys[i]);
     if (!flaw.empty()) {
       table.notes.push_back(fmt::format("left out {}: {}", excerpt(column.name), flaw));
       continue;
@@ -227,8 +296,8 @@ CsvPlan match_encoding(CsvTable& table, const io::CsvEncoding& encoding) {
       fail(table.path, "has no column of its own for the encoding's {}", excerpt(column.name));
     }
     taken[*source] = true;
-    is_numeric[*source] = !column.is_text();
-    if (!column.is_text()) numeric.push_back(*source);
+    is_numeric[*source] = !column.is_text() && !column.is_date;
+    if (is_numeric[*source]) numeric.push_back(*source);
     return source;
   };
   std::vector<std::string> absent;
@@ -241,15 +310,28 @@ CsvPlan match_encoding(CsvTable& table, const io::CsvEncoding& encoding) {
          list_of(table.names));
   }
   if (encoding.target) plan.target_source = locate(*encoding.target);
-  plan.decimal = choose_decimal(table, survey(table, plan.rows, is_numeric, plan.values), numeric);
+  std::vector<ColumnSurvey> surveys = survey(table, plan.rows, is_numeric, plan.values);
+  plan.decimal = choose_decimal(table, surveys, numeric).value_or(encoding.decimal.value_or('.'));
+  if (table.match_missing_by_value(plan.decimal)) surveys = survey(table, plan.rows, is_numeric, plan.values);
+  for (size_t i = 0; i < plan.sources.size(); ++i)
+    note_other_unit(table, encoding.columns[i], surveys[plan.sources[i]]);
+  if (plan.target_source) note_other_unit(table, *encoding.target, surveys[*plan.target_source]);
   return plan;
 }
 
 }  // namespace spool::detail
 
+int64_t spool::io::CsvColumn::feature_count() const {
+  return is_date ? std::ssize(detail::date_features) : std::max<int64_t>(std::ssize(categories), 1);
+}
+
 std::vector<std::string> spool::io::CsvEncoding::feature_names() const {
   std::vector<std::string> names;
   for (const CsvColumn& column : columns) {
+    if (column.is_date) {
+      for (const char* part : detail::date_features) names.push_back(column.name + part);
+      continue;
+    }
     if (!column.is_text()) names.push_back(column.name);
     for (const std::string& category : column.categories) names.push_back(column.name + "=" + category);
   }

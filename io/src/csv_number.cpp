@@ -95,7 +95,9 @@ bool could_be_thousands(std::string_view digits, size_t mark) {
   return digits.size() == mark + 4 && mark >= 1 && mark <= 3 && digits[0] != '0';
 }
 
-CellNumber read_any(std::string_view cell) {
+}  // namespace
+
+CellNumber read_number(std::string_view cell) {
   // The other reading of a number in C's spelling follows from where its point is.
   const double value = parse_plain(cell);
   if (!std::isnan(value)) {
@@ -107,29 +109,6 @@ CellNumber read_any(std::string_view cell) {
     return {};
   }
   return read_formatted(cell);
-}
-
-}  // namespace
-
-// Nearly every cell is a few digits with at most one mark, so one pass finds both the mark and the value. Up
-// to 15 digits and their power of ten are exact in a double, which makes the quotient correctly rounded.
-CellNumber read_number(std::string_view cell) {
-  static constexpr double powers[] = {1,   1e1, 1e2,  1e3,  1e4,  1e5,  1e6, 1e7,
-                                      1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14};
-  const size_t minus = cell.starts_with('-') ? 1 : 0;
-  const std::string_view text = cell.substr(minus);
-  if (text.empty() || text.size() > std::size(powers)) return read_any(cell);
-  int64_t digits = 0;
-  size_t at = 0;
-  for (; at < text.size() && is_digit(text[at]); ++at) digits = digits * 10 + (text[at] - '0');
-  const size_t mark = at;
-  for (++at; at < text.size() && is_digit(text[at]); ++at) digits = digits * 10 + (text[at] - '0');
-  const double value = static_cast<double>(digits) * (1 - 2 * static_cast<double>(minus));
-  if (mark == text.size()) return {value, value};
-  if (at != text.size() || text.size() == 1 || could_be_thousands(text, mark)) return read_any(cell);
-  if (text[mark] == '.') return {.with_point = value / powers[at - mark - 1]};
-  if (text[mark] == ',') return {.with_comma = value / powers[at - mark - 1]};
-  return read_any(cell);
 }
 
 }  // namespace spool::detail

@@ -15,9 +15,9 @@ namespace {
 /// Feeds libcsv a line at a time, which keeps the line numbers, and all allocation out of its callbacks.
 class Splitter {
  public:
-  Splitter(CsvRows& result, char delimiter) : result_(result), delimiter_(delimiter) {
+  Splitter(CsvRows& result, Delimiter delimiter) : result_(result), skips_empty_(delimiter.in_runs) {
     csv_init(&parser_, strict);
-    csv_set_delim(&parser_, static_cast<unsigned char>(delimiter));
+    csv_set_delim(&parser_, static_cast<unsigned char>(delimiter.character));
     csv_set_blk_size(&parser_, 1 << 16);
   }
   ~Splitter() { csv_free(&parser_); }
@@ -31,9 +31,7 @@ class Splitter {
     pending_ += line.size() + 2 + line.size() / long_cell;
     if (result_.bytes.size() < row_.first_byte + pending_)
       result_.bytes.resize(row_.first_byte + pending_ + 4096);
-    if (row_.line == number && line.find('"') == std::string_view::npos) {
-      add_unquoted(line);
-    } else if (!feed(line) || !feed("\n")) {
+    if (!feed(line) || !feed("\n")) {
       result_.error = fmt::format(
           "line {}, column {}: text follows a closing quote{}; write a quote inside a "
           "quoted cell as \"\"",
@@ -55,17 +53,7 @@ class Splitter {
   }
 
  private:
-  static constexpr unsigned char strict = CSV_STRICT | CSV_REPALL_NL;
-
-  /// Through libcsv, such lines would take a quarter of the whole load.
-  void add_unquoted(std::string_view line) {
-    for (size_t begin = 0; begin <= line.size();) {
-      const size_t end = std::min(line.find(delimiter_, begin), line.size());
-      add_cell(line.substr(begin, end - begin));
-      begin = end + 1;
-    }
-    row_ended_ = true;
-  }
+  static constexpr unsigned char strict = CSV_STRICT | CSV_REPALL_NL | CSV_EMPTY_IS_NULL;
 
   size_t parse(std::string_view text) {
     return csv_parse(&parser_, text.data(), text.size(), on_cell, end_row, this);
@@ -78,14 +66,16 @@ class Splitter {
       if (csv_error(&parser_) != CSV_EPARSE) throw std::bad_alloc();
       if (parser_.quoted != 0) return false;
       // A quote inside a cell that did not start with one, as in 5'10", can only be meant as text.
-      csv_set_opts(&parser_, CSV_REPALL_NL);
+      csv_set_opts(&parser_, strict - CSV_STRICT);
       text.remove_prefix(parse(text.substr(0, 1)));
       csv_set_opts(&parser_, strict);
     }
   }
 
+  /// `text` is null for an empty cell without quotes.
   static void on_cell(void* text, size_t size, void* splitter) {
-    static_cast<Splitter*>(splitter)->add_cell({static_cast<const char*>(text), size});
+    auto& self = *static_cast<Splitter*>(splitter);
+    if (text != nullptr || !self.skips_empty_) self.add_cell({static_cast<const char*>(text), size});
   }
 
   void add_cell(std::string_view cell) {
@@ -106,7 +96,7 @@ class Splitter {
   }
 
   CsvRows& result_;
-  char delimiter_;
+  bool skips_empty_;
   csv_parser parser_{};
   CsvRow row_;
   size_t size_ = 0;     ///< The bytes of the result that are in use; the rest are NULs.
@@ -123,7 +113,7 @@ std::vector<std::string_view> CsvRows::cells(const CsvRow& row, size_t count) co
   return result;
 }
 
-CsvRows split_rows(std::string_view text, char delimiter, int64_t skip_lines, size_t max_rows) {
+CsvRows split_rows(std::string_view text, Delimiter delimiter, int64_t skip_lines, size_t max_rows) {
   CsvRows result;
   if (max_rows == SIZE_MAX) result.bytes.reserve(text.size() + text.size() / 100 + 8192);
   Splitter splitter(result, delimiter);

@@ -47,7 +47,13 @@ struct CsvRows {
   std::string error;  ///< Why the rows stop early, with line and column, if they do.
 };
 
+struct Delimiter {
+  char character = ',';
+  bool in_runs = false;  ///< Several count as one, as the spaces that align columns do.
+};
+
 /// `text` is as read_text() gives it.
-CsvRows split_rows(std::string_view text, char delimiter, int64_t skip_lines, size_t max_rows = SIZE_MAX);
+CsvRows split_rows(std::string_view text, Delimiter delimiter, int64_t skip_lines,
+                   size_t max_rows = SIZE_MAX);
 
 }  // namespace spool::detail

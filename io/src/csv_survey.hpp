@@ -17,6 +17,12 @@ struct Witness {
 struct ColumnSurvey {
   int64_t numbers = 0;
   int64_t texts = 0;
+  int64_t dates = 0;     ///< Among the texts.
+  int64_t codes = 0;     ///< Texts with letters and digits, such as XK/700.
+  int64_t steps_up = 0;  ///< Numbers that are one more than the one before.
+  int64_t steps_down = 0;
+  double previous = 0;
+  bool is_whole = true;
   Witness number;
   Witness text;
   Witness needs_point;   ///< A number only if the decimal mark is a point.
@@ -32,8 +38,11 @@ struct ColumnSurvey {
 std::vector<ColumnSurvey> survey(const CsvTable& table, std::span<const CsvRow> rows,
                                  const std::vector<bool>& wanted, std::vector<float>& values);
 
-/// The one mark under which all of `columns` hold numbers, and only numbers.
-char choose_decimal(CsvTable& table, const std::vector<ColumnSurvey>& surveys,
-                    const std::vector<size_t>& columns);
+/// Refuses a column with text, or with several units.
+void require_numbers(const CsvTable& table, const ColumnSurvey& column, size_t position);
+
+/// The one mark under which all of `columns` hold numbers, and only numbers. Unset if none has a mark.
+std::optional<char> choose_decimal(CsvTable& table, const std::vector<ColumnSurvey>& surveys,
+                                   const std::vector<size_t>& columns);
 
 }  // namespace spool::detail

@@ -25,28 +25,49 @@ std::pair<size_t, size_t> usual_width(std::span<const CsvRow> rows) {
   return usual;
 }
 
+/// What a delimiter makes of the first rows.
+struct Cut {
+  size_t agreeing = 0;  ///< The rows of the usual width; none if that is a single cell.
+  double numbers = 0;   ///< Their share among the cells.
+  auto operator<=>(const Cut&) const = default;
+};
+
+Cut try_cut(std::string_view text, Delimiter delimiter, int64_t skip_lines) {
+  const CsvRows sample = split_rows(text, delimiter, skip_lines, sample_rows);
+  const auto [width, agreeing] = usual_width(sample.rows);
+  double cells = 0;
+  double numbers = 0;
+  for (const CsvRow& row : sample.rows) {
+    for (const std::string_view cell : sample.cells(row, row.cells)) numbers += read_number(cell).is_number();
+    cells += static_cast<double>(row.cells);
+  }
+  return {width < 2 ? 0 : agreeing, numbers / std::max(cells, 1.0)};
+}
+
 /// The delimiter that cuts most rows into the same number of cells. In a tie, the one that leaves the largest
-/// share of numbers, so that "1,5;2,5" is two cells and not three.
-char detect_delimiter(std::string_view text, int64_t skip_lines) {
-  char best = ',';
-  std::pair<size_t, double> best_score{};
-  for (const char delimiter : {'\t', ';', ',', '|'}) {
-    const CsvRows sample = split_rows(text, delimiter, skip_lines, sample_rows);
-    const auto [width, agreeing] = usual_width(sample.rows);
-    if (width < 2) continue;
-    double cells = 0;
-    double numbers = 0;
-    for (const CsvRow& row : sample.rows) {
-      for (const std::string_view cell : sample.cells(row, row.cells))
-        numbers += read_number(cell).is_number();
-      cells += static_cast<double>(row.cells);
-    }
-    if (const std::pair score(agreeing, numbers / cells); score > best_score) {
-      best_score = score;
-      best = delimiter;
+/// share of numbers, so that "1,5;2,5" is two cells and not three. Spaces are the last resort.
+Delimiter choose_delimiter(std::string_view text, const io::CsvOptions& options) {
+  const auto cut = [&](Delimiter delimiter) {
+    return try_cut(text, delimiter, options.skip_lines.value_or(0));
+  };
+  constexpr Delimiter spaces{' ', true};
+  if (options.delimiter == ' ') return {' ', cut(spaces).agreeing > cut({' '}).agreeing};
+  if (options.delimiter) return {*options.delimiter};
+  Delimiter best;
+  Cut best_cut;
+  for (const char character : {'\t', ';', ',', '|'}) {
+    if (const Cut tried = cut({character}); tried.agreeing > 0 && tried > best_cut) {
+      best_cut = tried;
+      best = {character};
     }
   }
-  return best;
+  if (best_cut.agreeing > 0) return best;
+  // A single column may hold "1 250" or "12 kg". But a target or an encoding can tell that there are more.
+  const Cut spaced = cut(spaces);
+  if (spaced.agreeing == 0 || cut(best).numbers >= 0.5) return best;
+  if (options.encoding)
+    return options.encoding->delimiter == ' ' || options.encoding->columns.size() > 1 ? spaces : best;
+  return spaced.numbers > (options.target.empty() ? 0.5 : 0) ? spaces : best;
 }
 
 std::optional<int64_t> as_integer(std::string_view text) {
@@ -64,18 +85,6 @@ struct FirstCell {
 
 }  // namespace
 
-std::string folded(std::string_view name) {
-  std::string result;
-  for (char byte : trimmed(name)) {
-    // ASCII, and in UTF-8 the capitals of Latin-1, which lie 32 below their small letters too.
-    const bool accented_capital = result.ends_with('\xC3') && static_cast<uint8_t>(byte) <= 0x9E;
-    if ((byte >= 'A' && byte <= 'Z') || accented_capital) byte = static_cast<char>(byte + 32);
-    if (byte == '_' || byte == '\n' || byte == '\t') byte = ' ';
-    if (byte != ' ' || !result.ends_with(' ')) result += byte;
-  }
-  return result;
-}
-
 std::string list_of(const std::vector<std::string>& names, size_t most) {
   std::string list;
   for (size_t i = 0; i < std::min(names.size(), most); ++i) list += (i > 0 ? ", " : "") + excerpt(names[i]);
@@ -88,12 +97,14 @@ CsvTable::CsvTable(const std::string& file, const io::CsvOptions& given) : path(
     missing_words.insert(missing_words.end(), options.missing.begin(), options.missing.end());
   }
   for (const std::string& word : missing_words) missing_initials_.set(static_cast<uint8_t>(word.c_str()[0]));
-  const int64_t skip_lines = options.skip_lines.value_or(0);
   const std::string text = read_text(path, options.charset);
-  delimiter = options.delimiter ? *options.delimiter : detect_delimiter(text, skip_lines);
-  split_ = split_rows(text, delimiter, skip_lines);
+  const Delimiter chosen = choose_delimiter(text, options);
+  delimiter = chosen.character;
+  if (chosen.in_runs && !options.delimiter) notes.emplace_back("took the spaces as the delimiter");
+  split_ = split_rows(text, chosen, options.skip_lines.value_or(0));
   if (!split_.error.empty()) fail(path, "{}", split_.error);
   if (split_.rows.empty()) fail(path, "holds no rows");
+  if (!options.delimiter && delimiter == ',') consider_one_column(text);
   if (!options.skip_lines) skip_titles();
   has_header = options.header ? *options.header : starts_with_header();
   name_columns();
@@ -106,8 +117,40 @@ bool CsvTable::is_missing_word(std::string_view cell) const {
   return std::find(missing_words.begin(), missing_words.end(), cell) != missing_words.end();
 }
 
+bool CsvTable::is_missing_number(std::string_view cell) const {
+  return std::count(missing_numbers_.begin(), missing_numbers_.end(), read_number(cell).with(decimal_)) > 0;
+}
+
+bool CsvTable::match_missing_by_value(char decimal) {
+  decimal_ = decimal;
+  for (const std::string& word : missing_words) {
+    const CellNumber number = read_number(word);
+    if (!number.is_number()) continue;
+    const double value = number.with(decimal);
+    missing_numbers_.push_back(std::isnan(value) ? number.with(decimal == '.' ? ',' : '.') : value);
+  }
+  return !missing_numbers_.empty();
+}
+
 std::span<const CsvRow> CsvTable::sample() const {
   return rows().first(std::min(rows().size(), sample_rows));
+}
+
+/// Below a single cell, "1,5" is either a named column's number or two numbers under a title.
+void CsvTable::consider_one_column(std::string_view text) {
+  const CsvRow top = rows()[0];
+  const std::span<const CsvRow> first = sample();
+  const bool is_cut =
+      std::any_of(first.begin(), first.end(), [](const CsvRow& row) { return row.cells > 1; });
+  if (top.cells > 1 || !is_cut || try_cut(text, {'\t'}, top.line).numbers <= 0.5) return;
+  if (!names_a_known_column(split_.cells(top, 1))) {
+    notes.emplace_back(
+        "cut the rows at their commas; if each is one number, set the delimiter option to ';'");
+    return;
+  }
+  delimiter = '\t';
+  split_ = split_rows(text, {delimiter}, options.skip_lines.value_or(0));
+  if (!split_.error.empty()) fail(path, "{}", split_.error);
 }
 
 /// A title is a leading row that starts with text, and fills at most half of the table's columns; or, with a

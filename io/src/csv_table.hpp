@@ -20,8 +20,12 @@ class CsvTable {
   size_t width() const { return names.size(); }
 
   bool is_missing(std::string_view cell) const {
-    return cell.empty() || (missing_initials_[static_cast<uint8_t>(cell[0])] && is_missing_word(cell));
+    return cell.empty() || (missing_initials_[static_cast<uint8_t>(cell[0])] && is_missing_word(cell)) ||
+           (!missing_numbers_.empty() && is_missing_number(cell));
   }
+  /// From now on a missing word that is a number stands for all its spellings, which takes the decimal mark.
+  /// False if there is no such word.
+  bool match_missing_by_value(char decimal);
   /// By its exact name, or else in any letter case and spacing if only one fits.
   std::optional<size_t> find(std::string_view name) const;
   /// The same, or by its number. Refuses, with the names that there are, a column that is not there.
@@ -40,7 +44,9 @@ class CsvTable {
 
  private:
   bool is_missing_word(std::string_view cell) const;
+  bool is_missing_number(std::string_view cell) const;
   std::span<const CsvRow> sample() const;
+  void consider_one_column(std::string_view text);
   void skip_titles();
   bool names_a_known_column(const std::vector<std::string_view>& cells) const;
   bool starts_with_header() const;
@@ -51,11 +57,10 @@ class CsvTable {
   CsvRows split_;
   size_t first_row_ = 0;
   std::bitset<256> missing_initials_;
+  std::vector<double> missing_numbers_;
+  char decimal_ = '.';
   std::vector<std::pair<std::string, size_t>> by_folded_name_;  ///< Sorted.
 };
-
-/// In lower case, with each run of spaces or underscores as one space.
-std::string folded(std::string_view name);
 
 /// The first few, in quotes and with commas between.
 std::string list_of(const std::vector<std::string>& names, size_t most = 30);

@@ -1,13 +1,12 @@
 // Reading and writing whole files. Every error starts with the file's path.
 #pragma once
 #include <cstdint>
+#include <memory>
 #include <new>
 #include <string>
 #include <string_view>
 
 #include "core/src/fail.hpp"
-
-struct gzFile_s;
 
 namespace spool::detail {
 
@@ -42,11 +41,18 @@ class InputStream {
   std::string read(int64_t limit = INT64_MAX);
   /// No more bytes than this can come out of the file.
   int64_t size_bound() const;
-  bool is_gzipped() const;
+  bool is_gzipped() const { return is_gzipped_; }
 
  private:
+  /// False at the file's end.
+  bool has_input();
+  void unpack(std::string& bytes, size_t most);
+
+  struct Source;
   std::string path_;
-  gzFile_s* file_;
+  std::unique_ptr<Source> source_;
+  bool is_gzipped_ = false;
+  bool in_member_ = false;     ///< A gzip file may be several, end to end.
   int64_t stored_bytes_ = -1;  ///< Unknown for a pipe.
 };
 
@@ -69,6 +75,9 @@ class AtomicFile {
 };
 
 void write_file(const std::string& path, std::string_view bytes);
+
+/// A sentence to end a message with, if these first bytes of a file show it to be packed. Else empty.
+std::string packing_hint(std::string_view start);
 
 /// Text from a file, fit for a message: in quotes, cut short, with control characters escaped.
 std::string excerpt(std::string_view text, size_t longest = 80);

@@ -31,8 +31,8 @@ StoredArray read_idx_header(const std::string& path, InputStream& stream) {
   const std::string magic = next_word();
   const StoredType* type = idx_type(magic[2]);
   if (magic[0] != 0 || magic[1] != 0 || type == nullptr) {
-    fail(path, "is not an IDX file: it starts with {}, not with two zero bytes and a type code",
-         excerpt(magic));
+    fail(path, "is not an IDX file: it starts with {}, not with two zero bytes and a type code{}",
+         excerpt(magic), packing_hint(magic + stream.read(512)));
   }
   std::vector<uint64_t> sizes(static_cast<uint8_t>(magic[3]));
   for (uint64_t& size : sizes) {

@@ -122,7 +122,8 @@ std::string dumped(std::string_view who, const Json& json) {
   }
 }
 
-constexpr int encoding_version = 1;
+/// Version 1 has no decimal mark, delimiter, units or dates.
+constexpr int encoding_version = 2;
 
 Json column_to_json(const io::CsvColumn& column) {
   Json json{{"name", column.name}, {"position", column.position}};
@@ -131,6 +132,8 @@ Json column_to_json(const io::CsvColumn& column) {
   } else {
     json["mean"] = column.mean;
   }
+  if (column.unit) json["unit"] = *column.unit;
+  if (column.is_date) json["is_date"] = true;
   return json;
 }
 
@@ -139,12 +142,22 @@ int64_t integer_at(const Json& json, const char* key) {
   return json.at(key).get<int64_t>();
 }
 
+std::optional<char> character_at(const Json& json, const char* key, std::string_view allowed = {}) {
+  if (!json.contains(key)) return {};
+  const std::string text = json.at(key).get<std::string>();
+  if (text.size() != 1 || (!allowed.empty() && allowed.find(text) == std::string_view::npos))
+    fail("CsvEncoding::from_json", "{} cannot be {}", key, excerpt(text));
+  return text[0];
+}
+
 io::CsvColumn column_from_json(const Json& json) {
   io::CsvColumn column{.name = json.at("name").get<std::string>(), .position = integer_at(json, "position")};
   if (json.contains("categories")) {
     json.at("categories").get_to(column.categories);
   } else {
     json.at("mean").get_to(column.mean);
+    if (json.contains("unit")) column.unit = json.at("unit").get<std::string>();
+    column.is_date = json.value("is_date", false);
   }
   return column;
 }
@@ -183,6 +196,8 @@ std::string CsvEncoding::to_json() const {
                     {"missing", missing},
                     {"target", target ? detail::column_to_json(*target) : nullptr},
                     {"columns", detail::Json::array()}};
+  if (decimal) json["decimal"] = std::string(1, *decimal);
+  if (delimiter) json["delimiter"] = std::string(1, *delimiter);
   for (const CsvColumn& column : columns) json["columns"].push_back(detail::column_to_json(column));
   return detail::dumped("CsvEncoding::to_json", json);
 }
@@ -191,13 +206,17 @@ CsvEncoding CsvEncoding::from_json(const std::string& json) {
   const char* const who = "CsvEncoding::from_json";
   try {
     const auto root = detail::Json::parse(json.data(), json.data() + json.size());
-    if (const int64_t version = detail::integer_at(root, "version"); version != detail::encoding_version) {
-      detail::fail(who, "the encoding has version {}, but this Spool reads only version {}", version,
+    if (const int64_t version = detail::integer_at(root, "version");
+        version < 1 || version > detail::encoding_version) {
+      detail::fail(who, "the encoding has version {}, but this Spool reads only versions 1 to {}", version,
                    detail::encoding_version);
     }
     CsvEncoding encoding{.file_columns = detail::integer_at(root, "file_columns")};
+    encoding.decimal = detail::character_at(root, "decimal", ".,");
+    encoding.delimiter = detail::character_at(root, "delimiter");
     root.at("missing").get_to(encoding.missing);
     if (!root.at("target").is_null()) encoding.target = detail::column_from_json(root.at("target"));
+    if (encoding.target && encoding.target->is_date) detail::fail(who, "the target cannot be a date");
     for (const auto& column : root.at("columns"))
       encoding.columns.push_back(detail::column_from_json(column));
     return encoding;

@@ -109,7 +109,8 @@ std::pair<std::string, int64_t> read_npy_header(const InputFile& file) {
   const std::string start = file.read(0, 8);
   if (!start.starts_with(magic)) {
     fail(file.path(), "is not an npy file: it starts with {}{}", excerpt(start),
-         start.starts_with("PK") ? ". It is a zip file, as numpy.savez writes: unzip it first" : "");
+         start.starts_with("PK") ? ". It is a zip file, as numpy.savez writes: unzip it first"
+                                 : packing_hint(start));
   }
   const int major = static_cast<uint8_t>(start[6]);
   const int minor = static_cast<uint8_t>(start[7]);

@@ -20,17 +20,25 @@ struct Header : SafetensorsHeader {
   int64_t data_start = 0;
 };
 
+/// A sentence on what a file with these first bytes is, if that can be told.
+std::string what_else(const std::string& start) {
+  if (start.starts_with("PK"))
+    return ". It is a zip file, as torch.save writes: use safetensors.torch.save_file instead";
+  if (start.starts_with("version")) return ". It looks like a Git LFS pointer: run git lfs pull";
+  if (start.starts_with('{')) {
+    return ". It looks like JSON: if it is the index of a sharded model, load each file that its weight_map "
+           "names, and merge the maps";
+  }
+  return packing_hint(start);
+}
+
 Header read_header(const InputFile& file) {
   const std::string start = file.read(0, length_bytes);
   uint64_t length = 0;
   std::memcpy(&length, start.data(), start.size());
   if (length > longest_header) {
-    const char* hint = start.starts_with("PK")        ? ". It is a zip file, as torch.save writes: use "
-                                                        "safetensors.torch.save_file instead"
-                       : start.starts_with("version") ? ". It looks like a Git LFS pointer: run git lfs pull"
-                                                      : "";
     fail(file.path(), "is not a safetensors file: its header would have {} bytes, and the limit is {}{}",
-         length, longest_header, hint);
+         length, longest_header, what_else(start));
   }
   const std::string json = file.read(length_bytes, static_cast<int64_t>(length));
   return {parse_safetensors_header(file.path(), json), length_bytes + std::ssize(json)};

@@ -1,9 +1,10 @@
 #include "io/src/text.hpp"
 
 #include <iconv.h>
+#include <utf8proc.h>
 
 #include <algorithm>
-#include <cstring>
+#include <cstdlib>
 #include <memory>
 
 #include "io/src/file.hpp"
@@ -23,47 +24,31 @@ struct Conversion {
   bool is_whole = true;
 };
 
-Conversion to_utf8(std::string_view who, const std::string& charset, std::string_view bytes) {
-  iconv_t opened = iconv_open("UTF-8", charset.c_str());
-  if (reinterpret_cast<intptr_t>(opened) == -1)
-    fail(who, "the character set {} is unknown", excerpt(charset));
+Conversion convert(std::string_view who, std::string_view bytes, const std::string& from, const char* to) {
+  iconv_t opened = iconv_open(to, from.c_str());
+  if (reinterpret_cast<intptr_t>(opened) == -1) fail(who, "the character set {} is unknown", excerpt(from));
   const std::unique_ptr<void, int (*)(iconv_t)> converter(opened, iconv_close);
   Conversion result;
   result.text.reserve(bytes.size());
   char* in = const_cast<char*>(bytes.data());  // iconv only reads it.
-  for (size_t left = bytes.size(); left > 0 && result.is_whole;) {
-    char block[1 << 14];
+  size_t left = bytes.size();
+  for (bool is_last = false; result.is_whole && !is_last;) {
+    char block[1 << 16];
     char* out = block;
     size_t room = sizeof block;
-    result.is_whole = iconv(converter.get(), &in, &left, &out, &room) != SIZE_MAX || errno == E2BIG;
+    // A call without input gives the letter that was held back in case an accent follows.
+    is_last = left == 0;
+    result.is_whole =
+        iconv(converter.get(), is_last ? nullptr : &in, &left, &out, &room) != SIZE_MAX || errno == E2BIG;
     result.text.append(block, out);
   }
-  // glibc lets codes above U+10FFFF through, which JSON and XML cannot hold.
-  const auto beyond = std::adjacent_find(
-      result.text.begin(), result.text.end(),
-      [](uint8_t lead, uint8_t next) { return lead > 0xF4 || (lead == 0xF4 && next >= 0x90); });
-  if (beyond != result.text.end()) return {{result.text.begin(), beyond}, false};
   return result;
-}
-
-bool is_ascii(std::string_view text) {
-  uint64_t seen = 0;
-  for (uint64_t word = 0; text.size() >= sizeof word; text.remove_prefix(sizeof word)) {
-    std::memcpy(&word, text.data(), sizeof word);
-    seen |= word;
-  }
-  for (const char byte : text) seen |= static_cast<uint8_t>(byte);
-  return (seen & 0x8080808080808080) == 0;
 }
 
 void unify_line_ends(std::string& text) {
   size_t kept = std::min(text.find('\r'), text.size());
-  for (size_t at = kept; at < text.size();) {  // text[at] is a '\r'.
-    const size_t next = std::min(text.find('\r', at + 1), text.size());
-    if (text[++at] != '\n') text[kept++] = '\n';
-    std::memmove(&text[kept], &text[at], next - at);
-    kept += next - at;
-    at = next;
+  for (size_t at = kept; at < text.size(); ++at) {
+    if (text[at] != '\r' || text[at + 1] != '\n') text[kept++] = text[at] == '\r' ? '\n' : text[at];
   }
   text.resize(kept);
 }
@@ -71,28 +56,39 @@ void unify_line_ends(std::string& text) {
 }  // namespace
 
 std::string read_text(const std::string& path, const std::string& given_charset) {
-  std::string text = InputStream(path).read();
+  const std::string bytes = InputStream(path).read();
+  if (bytes.starts_with("PK\3\4"))
+    fail(path, "is a zip file or a workbook, not text; unzip it, or save it as CSV");
+  if (const std::string hint = packing_hint(bytes); !hint.empty()) fail(path, "is not text{}", hint);
   // A spreadsheet's "Unicode text" says so with a mark that cannot occur in UTF-8.
   const bool is_utf16 =
-      given_charset == "UTF-8" && (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"));
+      given_charset == "UTF-8" && (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF"));
   const std::string charset = is_utf16 ? "UTF-16" : given_charset;
-  if (text.starts_with("PK\3\4"))
-    fail(path, "is a zip file or a workbook, not text; unzip it, or save it as CSV");
-  // iconv would add a third to the time that LIBSVM takes.
-  if (charset != "UTF-8" || !is_ascii(text)) {
-    Conversion converted = to_utf8(path, charset, text);
-    if (!converted.is_whole) refuse_bytes(path, charset, converted.text);
-    text = std::move(converted.text);
-  }
-  if (const size_t nul = text.find('\0'); nul != std::string::npos) {
+  Conversion converted = convert(path, bytes, charset, "UTF-8");
+  std::string text = std::move(converted.text);
+  if (const size_t nul = text.find('\0'); nul != std::string::npos || !converted.is_whole)
     refuse_bytes(path, charset, std::string_view(text).substr(0, nul));
-  }
   if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
   unify_line_ends(text);
   return text;
 }
 
-bool is_utf8(std::string_view text) { return is_ascii(text) || to_utf8("is_utf8", "UTF-8", text).is_whole; }
+bool is_utf8(std::string_view text) { return convert("is_utf8", text, "UTF-8", "UTF-16").is_whole; }
+
+std::string folded(std::string_view name) {
+  name = trimmed(name);
+  constexpr auto folding = static_cast<utf8proc_option_t>(
+      UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE | UTF8PROC_STRIPCC);
+  uint8_t* mapped = nullptr;
+  const auto size =
+      utf8proc_map(reinterpret_cast<const uint8_t*>(name.data()), std::ssize(name), &mapped, folding);
+  const std::unique_ptr<void, void (*)(void*)> owner(mapped, std::free);
+  std::string result = size < 0 ? std::string(name) : std::string(mapped, mapped + size);
+  std::replace(result.begin(), result.end(), '_', ' ');
+  result.erase(std::unique(result.begin(), result.end(), [](char a, char b) { return a == ' ' && b == ' '; }),
+               result.end());
+  return result;
+}
 
 std::string_view trimmed(std::string_view text) {
   constexpr std::string_view spaces[] = {" ", "\t", "\n", "\xC2\xA0"};

@@ -11,6 +11,10 @@ std::string read_text(const std::string& path, const std::string& given_charset)
 
 bool is_utf8(std::string_view text);
 
+/// The same for names that differ only in letter case, in how an accent is stored, or in their runs of spaces
+/// and underscores.
+std::string folded(std::string_view name);
+
 /// Without spaces at either end, no-break ones included.
 std::string_view trimmed(std::string_view text);
 

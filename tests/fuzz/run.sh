@@ -13,23 +13,25 @@ read -ra compiler <<<"${FUZZ_CXX:-clang++} -std=c++20 -O1 -gline-tables-only -D_
 compiler+=("-fsanitize=fuzzer,address,undefined" -fno-sanitize=vptr -fno-sanitize-recover=all -ffunction-sections)
 compiler+=(-I. -Icore/include -Iops/include -Iio/include)
 
+declare -A compiled
 for target in "$@"; do
   case $target in
     safetensors) sources=(io/src/{safetensors,json,stored_type}.cpp) ;;
     npy | idx) sources=(io/src/{"$target",stored_type}.cpp) ;;
     libsvm) sources=(io/src/{libsvm,text}.cpp) ;;
-    csv) sources=(io/src/{csv,csv_encoding,csv_number,csv_rows,csv_survey,csv_table,json,text}.cpp) ;;
+    csv) sources=(io/src/{csv,csv_{date,encoding,number,rows,screen,survey,table},json,text}.cpp) ;;
     *) echo "there is no reader named $target" >&2 && exit 1 ;;
   esac
   out=$build/fuzz/$target
   mkdir -p "$out/corpus"
   objects=()
-  for source in "${sources[@]}" io/src/file.cpp core/src/pool.cpp tests/fuzz/readers.cpp; do
+  for source in "${sources[@]}" io/src/file.cpp core/src/pool.cpp tests/fuzz/targets.cpp; do
     objects+=("$build/fuzz/$(basename "$source").o")
-    "${compiler[@]}" -c "$source" -o "${objects[-1]}"
+    [[ ${compiled[$source]:-} ]] || "${compiler[@]}" -c "$source" -o "${objects[-1]}"
+    compiled[$source]=yes
   done
   # The linker picks the target, and drops the others with all that they would need.
-  "${compiler[@]}" "${objects[@]}" "$build/libspool.a" -lfmt -lhwy -lz -lcsv -lopenblas -l:libgomp.so.1 \
+  "${compiler[@]}" "${objects[@]}" "$build/libspool.a" -lfmt -lhwy -lz -lcsv -lutf8proc -lopenblas -l:libgomp.so.1 \
     -fuse-ld=lld -Wl,--gc-sections,--defsym=LLVMFuzzerTestOneInput="fuzz_$target" -o "$out/fuzzer"
   "$out/fuzzer" "$out/corpus" "tests/fuzz/seeds/$target" -dict=tests/fuzz/words.dict -max_total_time="$seconds" \
     -max_len=2048 -timeout=300 -malloc_limit_mb=256 -artifact_prefix="$out/" 2>"$out/log" || { tail -40 "$out/log" && exit 1; }

@@ -3,6 +3,7 @@
 set -Eeuo pipefail
 tabular=$(realpath "$1")
 kept=$(realpath "$(dirname "$0")/kept")
+tables=$(realpath "$(dirname "$0")/tables")
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 trap 'echo "line $LINENO failed, after:"; cat log' ERR
@@ -24,6 +25,11 @@ cp "$kept/tabular_v1.safetensors" tabular-out/model.safetensors
 run --predict new.csv
 [[ $(predictions) == "prediction tern gull '=1+1" ]]
 
+# So does a run that such a version stopped, though it took the row numbers for a feature.
+cp "$kept/tabular_checkpoint_v1.safetensors" tabular-out/checkpoint.safetensors
+run "$tables/sorted_with_RowNumber.csv" --target kind --hidden 4 --epochs 3 --resume
+grep -q 'rows of 2 features' log
+
 # A regressor, which predicts in the target's own unit.
 run "$kept/birds.csv" --target weight
 grep -q 'held-out RMSE .* R2 0\.9' log
@@ -42,6 +48,29 @@ grep -q 'held-out accuracy: 0.500' log
 printf 'home\nlake\n' >new.csv
 run --predict new.csv
 
+for file in sorted_with_RowNumber.csv sorted_with_row_numbers.data; do
+  run "$tables/$file" --target -1 --epochs 1
+  grep -q 'left out .*, which seems to number the rows' log
+  grep -q 'rows of 1 features' log
+done
+run "$tables/sorted_with_RowNumber.csv" --target kind --epochs 1 --keep rownumber
+grep -q 'rows of 2 features' log
+
+# Dates are used, codes are not, and spaces cut a table.
+run "$tables/dates.csv" --target sold
+grep -q 'held-out RMSE .* R2 0\.[89]' log
+run "$tables/ticket.csv" --target lived --epochs 1
+grep -q 'left out "ticket": it holds codes' log
+run "$tables/spaces.data" --target 3 --epochs 1
+grep -q '12 rows of 2 features' log
+
+# The model keeps the decimal mark.
+run "$tables/german_train.tsv" --target price
+printf 'mass\tprice\n3.500\t\n3500\t\n' >new.tsv
+run --predict new.tsv
+read -r _ with_mark without <<<"$(predictions)"
+[[ $with_mark == "$without" ]]
+
 # Many rare categories do not drown out the one column that matters.
 {
   echo day,shop,size,kind
@@ -56,6 +85,7 @@ run train.svm
 printf '0 2:30 9:1\n0 1:30\n' >new.svm
 run --predict new.svm
 [[ $(predictions) == "prediction 1 -1" ]]
+grep -q '2 of 2 rows are not scored: .* such as 0; it knows -1, 1' log
 
 # Ctrl-C, and then the bytes of an unbroken run.
 long=("$kept/birds.csv" --target kind --patience 1000000)

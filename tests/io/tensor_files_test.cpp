@@ -1,3 +1,4 @@
+#include <spool/io/libsvm.hpp>
 #include <spool/io/tensor_files.hpp>
 #include <spool/ops/create.hpp>
 #include <spool/ops/views.hpp>
@@ -169,6 +170,35 @@ TEST_CASE("IDX is read gzipped or not") {
   CHECK(refuses([&] { load_idx(damaged); }, {"damaged"}));
 }
 
+TEST_CASE("no member of a gzip file is lost") {
+  const auto labels = [](const std::string& bytes) {
+    return io::load_libsvm(ScratchFile(bytes).path).labels;
+  };
+  for (const size_t zeros : {0, 1, 512, 70000}) {
+    const std::string padding(zeros, '\0');
+    CHECK(has_values(labels(gzipped("1\n").append(padding).append(gzipped("2\n")).append(padding)), {1, 2}));
+  }
+  CHECK(labels(gzipped(std::string(300000, '\n') + "1\n")).numel() == 1);
+  CHECK(refuses([&] { labels(gzipped("1\n") + "2\n"); }, {"damaged"}));
+}
+
+TEST_CASE("a file that is packed, or an index of shards, is called so") {
+  const std::map<std::string, std::string> starts{{"bzip2", "BZh91AY&SY\x80\xff"},
+                                                  {"xz", "\xFD\x37zXZ\0\0\4\xe6"s},
+                                                  {"zstd", "\x28\xB5\x2F\xFD\4\x58\x21\0"s}};
+  for (const auto& [packer, bytes] : starts) {
+    const ScratchFile file(bytes);
+    const std::string hint = "packed with " + packer;
+    CHECK(refuses([&] { io::load_libsvm(file.path); }, {hint}));
+    CHECK(refuses([&] { io::load_idx(file.path); }, {hint}));
+    CHECK(refuses([&] { io::load_npy(file.path); }, {hint}));
+    CHECK(refuses([&] { io::load_safetensors(file.path); }, {hint}));
+  }
+  CHECK(refuses([] { io::load_libsvm(ScratchFile(gzipped(std::string(257, '\0') + "ustar")).path); },
+                {"with tar"}));
+  CHECK(refuses([] { io::load_safetensors(ScratchFile("{\n  \"weight_map\": {}\n}").path); }, {"sharded"}));
+}
+
 TEST_CASE("a binary file that is cut off at any byte is refused") {
   const auto check = [](const std::string& bytes, const std::function<void(const std::string&)>& load) {
     const ScratchFile file(bytes);
@@ -196,14 +226,32 @@ TEST_CASE("a path that cannot be used is named, and a refused save changes nothi
   CHECK(files_in(file.folder.path()).size() == 1);
 }
 
-TEST_CASE("a save goes through a link, and keeps the file's permissions") {
+TEST_CASE("a save goes through a link, and keeps the file's permissions and owner") {
   const ScratchFile file("earlier");
   const std::string link = file.folder / "link";
   REQUIRE(symlink(file.path.c_str(), link.c_str()) == 0);
   REQUIRE(chmod(file.path.c_str(), 0600) == 0);
+  const uid_t owner = geteuid() == 0 ? 1234 : geteuid();
+  const gid_t group = geteuid() == 0 ? 5678 : getegid();
+  // Root of a container that maps no other user cannot give a file away, and then keeps it.
+  [[maybe_unused]] const int given = chown(file.path.c_str(), owner, group);
+  struct stat before {};
+  REQUIRE(stat(file.path.c_str(), &before) == 0);
   io::save_npy(link, ones({1}));
   CHECK(has_values(io::load_npy(file.path), {1}));
   struct stat status {};
   REQUIRE(stat(file.path.c_str(), &status) == 0);
   CHECK((status.st_mode & 0777) == 0600);
+  CHECK(status.st_uid == before.st_uid);
+  CHECK(status.st_gid == before.st_gid);
+}
+
+TEST_CASE("a save through links to nothing makes the file that they name") {
+  const ScratchFolder folder;
+  REQUIRE(symlink("second", (folder / "first").c_str()) == 0);
+  REQUIRE(symlink("file", (folder / "second").c_str()) == 0);
+  io::save_npy(folder / "first", ones({1}));
+  CHECK(has_values(io::load_npy(folder / "file"), {1}));
+  REQUIRE(symlink("loop", (folder / "loop").c_str()) == 0);
+  CHECK(refuses([&] { io::save_npy(folder / "loop", ones({1})); }, {"loop: cannot write"}));
 }

@@ -8,31 +8,13 @@
 #include <cmath>
 #include <random>
 
-#include "tests/support/expect.hpp"
-#include "tests/support/files.hpp"
+#include "tests/support/csv.hpp"
 
 using namespace spool;
 using namespace spool::test;
 using namespace std::string_literals;
 
 namespace {
-
-using Names = std::vector<std::string>;
-
-io::CsvData csv(const std::string& text, io::CsvOptions options = {}) {
-  options.quiet = true;
-  return io::load_csv(ScratchFile(text).path, options);
-}
-
-Verdict csv_refused(const std::string& text, const Names& parts, const io::CsvOptions& options = {}) {
-  return refuses([&] { csv(text, options); }, parts);
-}
-
-bool notes(const io::CsvData& data, const std::string& part) {
-  std::string all;
-  for (const std::string& note : data.notes) all += note + "\n";
-  return all.find(part) != std::string::npos;
-}
 
 io::LibsvmData libsvm(const std::string& text, const io::LibsvmOptions& options = {}) {
   return io::load_libsvm(ScratchFile(text).path, options);
@@ -57,6 +39,7 @@ TEST_CASE("CSV gives the same tensors however the table was saved") {
            "Birds, by size\nSeen in 2024\n\n" + birds,
            "size,home,kind\n1.5,north,tern\n\xEF\xBB\xBFsize,home,kind\n-2,south,gull\n1250.25,north,gull\n",
            "Birds,,\n,,\n" + birds,
+           "   size  home   kind\n    1.5  north  tern \n     -2  \"south\" gull\n1250.25  north  gull\n",
            "size,home,kind,\n1.5,north,tern,\n-2,south,gull,\n1250.25,north,gull,\n",
            "size,home,kind\n$1.50,north,tern,\n($2.00),south,gull,\n$1 250.25,north,gull,\n",
            ",size,home,kind\n0,1.5,north,tern\n1,-2,south,gull\n2,1250.25,north,gull\n",
@@ -119,6 +102,17 @@ TEST_CASE("CSV cells may have any length") {
 TEST_CASE("CSV categories that look alike are pointed out") {
   CHECK(notes(csv("n,t\n1,Male\n2,male\n"), "\"Male\" and \"male\" in \"t\" are two categories"));
   CHECK(notes(csv("n,t\n1,male.\n2,male\n"), "two categories"));
+  const io::CsvData towns =
+      csv("town,y\nN\u00eemes,1\nNi\u0302mes,2\nLa Paz,3\nLa\u00a0Paz,4\n", {.target = "y"});
+  CHECK(towns.features.size(1) == 4);
+  CHECK(notes(towns, "\"Ni\u0302mes\" and \"N\u00eemes\" in \"town\" are two categories"));
+  CHECK(notes(towns, "\"La Paz\" and \"La\u00a0Paz\" in \"town\" are two categories"));
+}
+
+TEST_CASE("CSV names are found in any letter case of any script") {
+  CHECK(has_values(csv("x,\u0426\u0435\u043d\u0430\n1,2\n", {.target = "\u0426\u0415\u041d\u0410"}).labels,
+                   {2}));
+  CHECK(has_values(csv("x,\"\u00c9t\u00e9\n 1\"\n1,2\n", {.target = "e\u0301t\u00c9_1"}).labels, {2}));
 }
 
 TEST_CASE("missing CSV cells follow the rule and are counted") {
@@ -155,6 +149,7 @@ TEST_CASE("CSV rows that are no examples are left out aloud") {
   CHECK(totalled.encoding.feature_names() == Names{"home=a", "size"});
   CHECK(totalled.features.size(0) == 10);
   CHECK(notes(totalled, "dropped line 12, whose \"size\" is the total"));
+  CHECK(csv(text + "Total;0;11,25\n", {.drop_totals = false}).features.size(0) == 11);
   CHECK(csv(text + "a;;11,5\n").features.size(0) == 11);
   CHECK(csv(text + "Total;0;11,25\n", {.encoding = totalled.encoding}).features.size(0) == 11);
 }
@@ -194,8 +189,9 @@ TEST_CASE("CSV in another character set needs its name, or the mark of UTF-16") 
   const std::string latin = "n,t\n1,caf\xe9\n";
   CHECK(csv_refused(latin, {"line 2, byte 6", "charset"}));
   CHECK(csv(latin, {.charset = "windows-1252"}).encoding.feature_names()[1] == "t=caf\u00e9");
-  CHECK(csv_refused("n,t\n1,\xf6\x8b\x9e\xbd\n", {"line 2, byte 3"}));
-  CHECK(csv_refused("n,t\n1,\xf4\x90\x80\x80\n", {"line 2, byte 3"}));
+  // Some iconvs let a code beyond Unicode through, but no encoding is saved with it.
+  CHECK(refuses([] { csv("n,t\n1,\xf4\x90\x80\x80\n").encoding.to_json(); }, {"not UTF-8"}));
+  CHECK(csv("n,t\n1,Hue", {.charset = "windows-1258"}).encoding.feature_names()[1] == "t=Hue");
   CHECK(csv("n,t\n1,\U0010FFFF\n").encoding.feature_names()[1] == "t=\U0010FFFF");
   const std::string wide =
       "\xff\xfex\0\n\0"
@@ -236,7 +232,11 @@ TEST_CASE("version 1 of the encoding stays readable") {
       R"({"name":"x","position":0,"mean":7.0},{"name":"\"t\"","position":1,"categories":["a","b"]}]})");
   CHECK(has_values(csv("NA,b,1\n", {.encoding = encoding}).features, {7, 0, 1}));
   CHECK(io::CsvEncoding::from_json(encoding.to_json()) == encoding);
-  CHECK(refuses([] { io::CsvEncoding::from_json(R"({"version":2})"); }, {"version 2"}));
+  // It knows no decimal mark and no unit.
+  CHECK(has_values(csv("3.500\tb\t1\n", {.encoding = encoding}).features, {3.5, 0, 1}));
+  CHECK(has_values(csv("3,500;b;1\n", {.encoding = encoding}).features, {3.5, 0, 1}));
+  CHECK(!notes(csv("50%,b,1\n", {.encoding = encoding}), "unit"));
+  CHECK(refuses([] { io::CsvEncoding::from_json(R"({"version":3})"); }, {"version 3"}));
   CHECK(refuses([] { io::CsvEncoding::from_json("[1"); }, {"not an encoding"}));
 }
 

@@ -12,9 +12,14 @@ struct CsvColumn {
   std::string name;                     ///< In a file without a header, "column 1" and so on.
   int64_t position = 0;                 ///< From 0, for matching a file without a header.
   std::vector<std::string> categories;  ///< Of a text column; empty for a column of numbers.
-  double mean = 0;                      ///< Of a column of numbers: what a missing cell becomes.
+  double mean = 0;                      ///< Of numbers or days: what a missing cell becomes.
+  std::optional<std::string> unit;      ///< Of numbers: "%", a currency sign or "". Unset if unknown.
+  bool is_date = false;
 
   bool is_text() const { return !categories.empty(); }
+  /// One for numbers, one for each category, or ten for dates: the day, seven weekdays and two for the
+  /// season.
+  int64_t feature_count() const;
   bool operator==(const CsvColumn&) const = default;
 };
 
@@ -24,8 +29,10 @@ struct CsvEncoding {
   std::optional<CsvColumn> target;   ///< Its categories are the classes.
   int64_t file_columns = 0;          ///< With those that were left out.
   std::vector<std::string> missing;  ///< What stood for a missing value.
+  std::optional<char> decimal;       ///< Unset if the file did not show it.
+  std::optional<char> delimiter;
 
-  /// One per feature: "year", or "island=Dream".
+  /// One per feature: "year", "island=Dream" or "day:Monday".
   std::vector<std::string> feature_names() const;
   std::string to_json() const;
   static CsvEncoding from_json(const std::string& json);
@@ -38,15 +45,20 @@ struct CsvOptions {
   std::string target;                   ///< The column of the labels, if any.
   std::vector<std::string> ignore;      ///< Columns to leave out.
   std::vector<std::string> text;        ///< Columns that hold categories, whatever they look like.
-  std::optional<CsvEncoding> encoding;  ///< That of the training file. It replaces the three above.
+  std::optional<CsvEncoding> encoding;  ///< That of the training file. It replaces all choices of columns.
   std::optional<char> delimiter;
   std::optional<char> decimal;  ///< '.' or ','.
   std::optional<bool> header;
   std::optional<int64_t> skip_lines;  ///< The lines above the table.
   /// What stands for a missing value, besides an empty cell. An encoding's words replace these defaults.
   std::vector<std::string> missing = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "?"};
-  std::string charset = "UTF-8";  ///< Any name that iconv knows, such as "windows-1252" or "UTF-16".
-  bool quiet = false;             ///< Do not print the notes to standard error.
+  std::string charset = "UTF-8";   ///< Any name that iconv knows, such as "windows-1252" or "UTF-16".
+  bool quiet = false;              ///< Do not print the notes to standard error.
+  std::vector<std::string> dates;  ///< Columns of dates such as 2024-01-31, with or without a time.
+  bool drop_totals = true;         ///< Drop a last row that sums those above.
+  /// Read every column of dates as such, and leave out the columns of row numbers and of codes.
+  bool screen = false;
+  std::vector<std::string> keep;  ///< Columns that `screen` leaves as they are.
 };
 
 struct CsvData {
