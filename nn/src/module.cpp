@@ -145,10 +145,6 @@ StateDict Module::state_dict() const {
   return state;
 }
 
-void Module::load_state_dict(const StateDict& state, LoadOptions options) const {
-  detail::load_state("load_state_dict", state_dict(), state, options.strict);
-}
-
 bool Module::is_training() const { return detail::read_flag(training_); }
 
 void Module::train(bool on) const {

@@ -41,7 +41,7 @@ class MultiheadAttention : public Layer<MultiheadAttention> {
                           const MultiheadAttentionForwardOptions& options = {}) const;
   AttentionResult operator()(const Tensor& query, const Tensor& key, const Tensor& value,
                              const MultiheadAttentionForwardOptions& options = {}) const {
-    return forward(query, key, value, options);
+    return Layer::operator()(query, key, value, options);
   }
   void members(Members& members) override;
   std::string settings() const override;

@@ -7,6 +7,7 @@
 //     void members(nn::Members& m) override { m.child("hidden", hidden); m.parameter("gain", gain); }
 //   };
 #pragma once
+#include <spool/core/error.hpp>
 #include <spool/core/tensor.hpp>
 
 #include <map>
@@ -18,6 +19,12 @@ namespace spool {
 
 /// Tensors by name, as files hold them.
 using StateDict = std::map<std::string, Tensor>;
+
+/// The keys that Module::load_matching() left out, sorted.
+struct LoadReport {
+  std::vector<std::string> missing;     ///< Of the model: these tensors are as they were.
+  std::vector<std::string> unexpected;  ///< Of the state.
+};
 
 }  // namespace spool
 
@@ -66,7 +73,7 @@ class Module {
   std::string type_name() const;
 
   /// Refused by a module whose forward() does not map one tensor to one.
-  Tensor operator()(const Tensor& x) const { return call(x); }
+  Tensor operator()(const Tensor& x) const;
 
   /// Children's included, in the order of members(). One that is shared is listed once.
   std::vector<Tensor> parameters() const;
@@ -80,8 +87,10 @@ class Module {
   /// Parameters and buffers under all their names. The tensors share memory with the module's.
   StateDict state_dict() const;
   /// Copies the values in, so optimizers and compiled steps stay valid. A mismatch lists every missing, extra
-  /// and misshapen key, and changes nothing.
+  /// and misshapen key, and changes nothing. Tied weights need one of their names, and batch norm no count.
   void load_state_dict(const StateDict& state, LoadOptions options = {}) const;
+  /// As with `{.strict = false}`. Both warn if no key matches.
+  LoadReport load_matching(const StateDict& state) const;
 
   bool is_training() const;
   void train(bool on = true) const;
@@ -125,6 +134,8 @@ class Module {
   void require_exact_type(const std::type_info& type) const;
   [[noreturn]] void refuse_cast(const std::type_info& type) const;
   [[noreturn]] void refuse_call() const;
+  /// Throws the error being handled again, with the path from this module to the layer that it came from.
+  [[noreturn]] void rethrow_with_path(const Error& error) const;
 
   std::shared_ptr<bool> training_;
 };
@@ -135,11 +146,11 @@ class Layer : public Module {
  public:
   template <class... Arguments>
   decltype(auto) operator()(Arguments&&... arguments) const {
-    return self().forward(std::forward<Arguments>(arguments)...);
+    return run_forward(self(), std::forward<Arguments>(arguments)...);
   }
   template <class... Arguments>
   decltype(auto) operator()(Arguments&&... arguments) {
-    return self().forward(std::forward<Arguments>(arguments)...);
+    return run_forward(self(), std::forward<Arguments>(arguments)...);
   }
 
   /// A deep copy, without gradients. Weights that are shared within the module are shared within the copy.
@@ -155,6 +166,19 @@ class Layer : public Module {
  private:
   Self& self() { return static_cast<Self&>(*this); }
   const Self& self() const { return static_cast<const Self&>(*this); }
+
+  template <class Type, class... Arguments>
+  static decltype(auto) run_forward(Type& module, Arguments&&... arguments) {
+#ifdef __cpp_exceptions
+    try {
+      return module.forward(std::forward<Arguments>(arguments)...);
+    } catch (const Error& error) {
+      static_cast<const Module&>(module).rethrow_with_path(error);
+    }
+#else
+    return module.forward(std::forward<Arguments>(arguments)...);
+#endif
+  }
 
   Tensor call(const Tensor& x) const final {
     if constexpr (requires(Self & module) { Tensor(module.forward(x)); }) {

@@ -27,7 +27,9 @@ class LSTMCell : public Layer<LSTMCell>, public RecurrentWeights {
  public:
   LSTMCell(int64_t input_size, int64_t hidden_size, CellOptions options = {});
   LSTMState forward(const Tensor& x, const LSTMState& state = {}) const;
-  LSTMState operator()(const Tensor& x, const LSTMState& state = {}) const { return forward(x, state); }
+  LSTMState operator()(const Tensor& x, const LSTMState& state = {}) const {
+    return Layer::operator()(x, state);
+  }
   void members(Members& members) override;
   std::string settings() const override;
 };
@@ -60,7 +62,9 @@ class LSTM : public Layer<LSTM> {
  public:
   LSTM(int64_t input_size, int64_t hidden_size, const RecurrentOptions& options = {});
   LSTMResult forward(const Tensor& x, const LSTMState& state = {}) const;
-  LSTMResult operator()(const Tensor& x, const LSTMState& state = {}) const { return forward(x, state); }
+  LSTMResult operator()(const Tensor& x, const LSTMState& state = {}) const {
+    return Layer::operator()(x, state);
+  }
   void members(Members& members) override;
   std::string settings() const override;
 
