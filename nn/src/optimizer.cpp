@@ -153,6 +153,7 @@ void Optimizer::step() {
   }
   auto next = gradients.begin();
   for (ParameterGroup& group : groups_) {
+    group.schedule_start.reset();
     for (Operands& operands : group.operands) {
       Tensor& gradient = *next++;
       if (!gradient.defined()) continue;
@@ -175,12 +176,16 @@ void Optimizer::set_lr(double lr) {
 void Optimizer::set_lr(int64_t group, double lr) {
   require_non_negative(name_, "lr", lr);
   rate(group).fill_(lr);
+  groups_[static_cast<size_t>(group)].schedule_start.reset();
 }
 
 void Optimizer::set_lr(const Tensor& lr) {
   if (lr.numel() != 1) fail(name_, "lr must have one element, got shape {}", lr.shape());
   const NoGrad no_grad;
-  for (const ParameterGroup& group : groups()) group.rate.copy_(reshape(lr, {}).to(group.rate.device()));
+  for (const ParameterGroup& group : groups()) {
+    group.rate.copy_(reshape(lr, {}).to(group.rate.device()));
+    group.schedule_start.reset();
+  }
 }
 
 double Optimizer::lr(int64_t group) const { return rate(group).to(Device::cpu).item<double>(); }

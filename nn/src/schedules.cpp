@@ -5,10 +5,13 @@
 #include <spool/ops/math.hpp>
 #include <spool/optim/schedules.hpp>
 
+#include <algorithm>
 #include <numbers>
 
 #include "core/src/context.hpp"
+#include "core/src/warn.hpp"
 #include "nn/src/option_checks.hpp"
+#include "nn/src/parameter_group.hpp"
 #include "nn/src/state.hpp"
 
 namespace spool::optim {
@@ -44,6 +47,17 @@ Schedule::Formula straight(const LinearLROptions& options) {
   };
 }
 
+double value_on_host(const Tensor& scalar) { return scalar.to(Device::cpu).item<double>(); }
+
+/// The present rate, unless that is only the first rate of another schedule. Replays and loaded states change
+/// nothing but tensors, so those are looked at too.
+double base_rate(const ParameterGroup& group) {
+  const double present = value_on_host(group.rate);
+  const std::optional<ScheduleStart>& other = group.schedule_start;
+  return other && other->rate_after == present && value_on_host(other->steps) == 0 ? other->rate_before
+                                                                                   : present;
+}
+
 }  // namespace
 
 Schedule::Schedule(Optimizer& optimizer, Formula formula, int64_t warmup_steps)
@@ -51,12 +65,26 @@ Schedule::Schedule(Optimizer& optimizer, Formula formula, int64_t warmup_steps)
   if (recording()) fail("Schedule", "cannot be made inside a compiled step; make it before compile()");
   if (!formula_) fail("Schedule", "got no formula");
   require_at_least("Schedule", "warmup_steps", warmup_steps, 0);
-  for (int64_t group = 0; group < optimizer.group_count(); ++group) {
-    rates_.push_back(optimizer.rate(group));
-    initial_rates_.push_back(rates_.back().clone());
+  const std::vector<ParameterGroup>& groups = optimizer.groups();
+  std::vector<double> earlier_rates;
+  for (const ParameterGroup& group : groups) {
+    earlier_rates.push_back(value_on_host(group.rate));
+    rates_.push_back(group.rate);
+    initial_rates_.push_back(full({}, base_rate(group), DType::f64, group.rate.device()));
   }
   steps_ = zeros_like(rates_[0]);
   set_rates();
+  for (size_t i = 0; i < groups.size(); ++i) {
+    const ScheduleStart start{steps_, value_on_host(initial_rates_[i]), value_on_host(rates_[i])};
+    groups[i].schedule_start = start;
+    if (earlier_rates[i] < std::min(start.rate_before, start.rate_after)) {
+      warn("Schedule",
+           "the rate is now {:g}, not the {:g} at which an earlier schedule starts; make the one that runs "
+           "first "
+           "last, or use warmup_steps",
+           start.rate_after, earlier_rates[i]);
+    }
+  }
 }
 
 void Schedule::set_rates() {

@@ -291,6 +291,32 @@ TEST_CASE("schedules agree with PyTorch, and resume") {
   CHECK(refuses([&] { StepLR(sgd, {}); }, {"StepLR", "step_size", "got 0"}));
 }
 
+TEST_CASE("schedules that are made before any step start from the same rate") {
+  const auto base_after = [](const std::function<void(SGD&, Schedule&)>& between) {
+    SGD sgd({zeros({1})}, {.lr = 0.1});
+    LinearLR warm_up(sgd, {.start_factor = 0.1, .total_iters = 9});
+    between(sgd, warm_up);
+    const CosineAnnealingLR cosine(sgd, {.T_max = 10});
+    CHECK(has_values(cosine.state_dict().at("base_lrs.0"), {sgd.lr()}));
+    return sgd.lr();
+  };
+  CHECK(
+      warns([&] { CHECK(base_after([](SGD&, Schedule&) {}) == 0.1); }, {"0.1, not the 0.01", "runs first"}));
+  CHECK(base_after([](SGD& sgd, Schedule&) { sgd.step(); }) == doctest::Approx(0.01));
+  CHECK(base_after([](SGD& sgd, Schedule&) { sgd.set_lr(sgd.lr()); }) == doctest::Approx(0.01));
+  CHECK(base_after([](SGD& sgd, Schedule&) { sgd.set_lr(full({}, 0.5)); }) == 0.5);
+  CHECK(base_after([](SGD&, Schedule& warm_up) { warm_up.step(); }) == doctest::Approx(0.02));
+
+  SGD sgd({zeros({1})}, {.lr = 0.1});
+  sgd.add_param_group({zeros({1})}, {.lr = 1});
+  CHECK(warnings_of([&] {
+          const CosineAnnealingLR cosine(sgd, {.T_max = 10, .warmup_steps = 1});
+          const LinearLR replaced(sgd, {.start_factor = 0.1});
+          const LinearLR warm_up(sgd, {.start_factor = 0.1});
+        }).empty());
+  CHECK(has_values(tensor({sgd.lr(0), sgd.lr(1)}), {0.01, 0.1}, 1e-7));
+}
+
 TEST_CASE("clipping scales or clamps all gradients, and keeps sparse ones sparse") {
   const Tensors parameters = {zeros({2}).requires_grad_(), zeros({3, 1}).requires_grad_(), zeros({1})};
   const auto set_gradients = [&] {

@@ -7,7 +7,8 @@
 namespace spool::optim {
 
 /// Sets the rate of each group that the optimizer has now, from the rate that it has now and a count of
-/// steps. It overwrites what set_lr() or another schedule gave. Copies share their count.
+/// steps. It overwrites what set_lr() or another schedule gave. Copies share their count. Schedules that are
+/// made with no step or set_lr() between them all start from the same rate.
 class Schedule {
  public:
   /// Gives a rate from two f64 scalars, by ops alone.
