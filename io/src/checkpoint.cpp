@@ -1,7 +1,5 @@
 #include <spool/core/from_memory.hpp>
 #include <spool/io/checkpoint.hpp>
-#include <spool/ops/compare.hpp>
-#include <spool/ops/reduce.hpp>
 
 #include <unistd.h>
 #include <zlib.h>
@@ -17,7 +15,7 @@ namespace {
 
 const std::string version_key = "spool.checkpoint";
 const std::string checksum_key = "spool.crc32";
-const std::string checkpoint_version = "1";
+const std::string checkpoint_version = "2";
 
 /// Over all that the file means and not over its layout, so that it survives another program's rewriting.
 std::string checksum(const std::string& path, const SafetensorsFile& file) {
@@ -67,8 +65,9 @@ Checkpoint read_checkpoint(const std::string& path) {
     fail(path, "is not a checkpoint: its metadata has no {}; load_safetensors reads plain weights",
          version_key);
   }
-  if (file.metadata[version_key] != checkpoint_version) {
-    fail(path, "has checkpoint version {}, but this Spool reads only version {}",
+  // Version 1 differs only in what fit() keeps, and FitRun::resume() takes either.
+  if (file.metadata[version_key] != checkpoint_version && file.metadata[version_key] != "1") {
+    fail(path, "has checkpoint version {}, but this Spool reads only versions 1 to {}",
          excerpt(file.metadata[version_key]), checkpoint_version);
   }
   if (const std::string actual = checksum(path, file); actual != file.metadata[checksum_key]) {
@@ -106,8 +105,25 @@ io::Training training_of(const FitRun& run) { return {run.model(), &run.optimize
 /// A step can have a finite loss and still spoil the weights, and those must not replace good ones.
 void require_finite_weights(const std::string& path, const nn::Module& model) {
   for (const auto& [name, weights] : model.named_parameters()) {
-    if (all(isfinite(weights.detach())).to(Device::cpu).item<bool>()) continue;
+    if (!holds_non_finite(weights)) continue;
     fail(path, "is left as it was, since the parameter {} now holds NaN or inf", excerpt(name));
+  }
+}
+
+/// Some tensors, such as masks, hold inf by design. So the earlier file says which must be finite.
+void keep_good_checkpoint(const std::string& path, StateDict tensors) {
+  std::erase_if(tensors, [](const auto& entry) { return !holds_non_finite(entry.second); });
+  if (tensors.empty()) return;
+  StateDict earlier;
+  try {
+    earlier = read_checkpoint(path).tensors;
+  } catch (const Error&) {
+    return;  // There is none to keep.
+  }
+  for (const auto& [name, values] : earlier) {
+    if (!tensors.contains(name) || holds_non_finite(values)) continue;
+    fail(path, "is left as it was, since {} now holds NaN or inf; look for huge values in the data",
+         excerpt(name));
   }
 }
 
@@ -134,6 +150,7 @@ void save_checkpoint(const std::string& path, const Training& training, const Pr
     if (entry.first.starts_with("spool.")) fail(path, "the metadata key {} is taken", excerpt(entry.first));
   }
   SafetensorsFile file{tensors_of(training), progress.metadata};
+  keep_good_checkpoint(path, file.tensors);
   add_all(file.tensors, "extra.", progress.extra);
   file.tensors["random_state"] = random_state();
   file.tensors["position"] = tensor({progress.epoch, progress.batch});

@@ -3,21 +3,21 @@
 #include <spool/nn/data.hpp>
 #include <spool/nn/fit.hpp>
 #include <spool/nn/progress.hpp>
-#include <spool/ops/arithmetic.hpp>
-#include <spool/ops/create.hpp>
 #include <spool/ops/indexing.hpp>
 #include <spool/ops/random.hpp>
-#include <spool/ops/views.hpp>
 
 #include <algorithm>
 #include <cmath>
 
 #include "core/src/context.hpp"
 #include "core/src/random_state.hpp"
+#include "core/src/warn.hpp"
 #include "nn/src/fit_options.hpp"
+#include "nn/src/fit_scores.hpp"
 #include "nn/src/fit_state.hpp"
 #include "nn/src/mode_scope.hpp"
 #include "nn/src/replicas.hpp"
+#include "nn/src/state.hpp"
 #include "nn/src/stop_signals.hpp"
 
 namespace spool::detail {
@@ -28,11 +28,12 @@ class Fitter {
       : model_(model),
         optimizer_(optimizer),
         data_(checked_data("data", data)),
-        options_(completed(options, data_.y)) {
+        options_(completed(options, data_.y)),
+        scorer_(options_, !options.loss, replicas_) {
     state_.history = empty_history(options_);
     state_.rows = data_.x.size(0);
     state_.batch_size = options_.batch_size;
-    state_.sums.resize(options_.metrics.size() + 2);
+    state_.sums = no_sums();
     replicas_.share_random_state();
     const ScopedValue same_for_all(random_stream_of_replica, 0);
     state_.seed = randint(0, int64_t{1} << 62, {}).item<uint64_t>();
@@ -42,13 +43,18 @@ class Fitter {
   }
 
   History run() {
-    const ModeScope training(model_, true);
+    const ModeScope modes(model_);
+    choose_modes();
     std::optional<StopSignals> signals;
     if (options_.stop_on_signal) signals.emplace();
     notify(&Callback::on_start);
     started_ = true;
     require_same_start();
     split_data();
+    finite_buffers_ = model_.named_buffers();
+    std::erase_if(finite_buffers_,
+                  [](const nn::NamedTensor& buffer) { return holds_non_finite(buffer.tensor); });
+    finish_saved_hook();
     while (state_.epoch < options_.epochs && !is_out_of_patience() && !state_.history.interrupted)
       run_epoch();
     notify(&Callback::on_end);
@@ -61,6 +67,20 @@ class Fitter {
 
  private:
   friend class spool::FitRun;
+
+  /// Layers in evaluation mode stay so, unless all are.
+  void choose_modes() const {
+    const std::vector<nn::NamedModule> modules = model_.named_modules();
+    const auto training =
+        std::ranges::find(modules, true, [](auto& entry) { return entry.module->is_training(); });
+    if (training == modules.end()) return model_.train();
+    if (model_.is_training()) return;
+    warn("fit",
+         "the model is in evaluation mode but its layer \"{}\" is not, so each layer keeps its mode; call "
+         "train() "
+         "on the model, then eval() on what is to stay frozen",
+         training->name);
+  }
 
   /// What it saved at the end is then there for all to read.
   void wait_for_leader() const {
@@ -84,43 +104,15 @@ class Fitter {
     }
   }
 
-  /// The loss, then the metrics.
-  std::vector<Tensor> scores(const Tensor& x, const Tensor& y) const {
-    const Tensor output = model_(x);
-    const bool lacks_last_dim =
-        is_floating(y.dtype()) && y.dim() == 1 && output.shape() == Shape{y.size(0), 1};
-    const Tensor target = lacks_last_dim ? unsqueeze(y, 1) : y;
-    std::vector<Tensor> results{options_.loss(output, target)};
-    const NoGrad no_grad;
-    for (const Metric& metric : options_.metrics) results.push_back(metric.function(output, target));
-    for (size_t i = 0; i < results.size(); ++i) {
-      if (results[i].numel() == 1) continue;
-      fail("fit", "{} must be one number for a batch, got {}", state_.history.series[i].name,
-           results[i].shape());
-    }
-    return results;
-  }
+  ScoreSums no_sums() const { return {std::vector<double>(2 * (1 + options_.metrics.size()))}; }
 
   std::vector<Tensor> train_step(const Tensor& x, const Tensor& y) {
     optimizer_.zero_grad();
-    std::vector<Tensor> results = scores(x, y);
-    (replicas_.count > 1 ? results[0] * loss_factor_ : results[0]).backward();
+    Scorer::Scores scores = scorer_.score(model_(x), y);
+    scores.objective.backward();
     optimizer_.step();
     if (options_.schedule != nullptr && options_.schedule_each_batch) options_.schedule->step();
-    return results;
-  }
-
-  /// A batch's scores, each times its rows, and then that count; summed over all replicas.
-  std::vector<double> weighted(const std::vector<Tensor>& results, double rows) const {
-    std::vector<double> sums(results.size() + 1, rows);
-    for (size_t i = 0; rows > 0 && i < results.size(); ++i)
-      sums[i] *= results[i].to(Device::cpu).item<double>();
-    replicas_.sum(sums);
-    return sums;
-  }
-
-  static void add_to(std::vector<double>& sums, const std::vector<double>& more) {
-    for (size_t i = 0; i < sums.size(); ++i) sums[i] += more[i];
+    return std::move(scores.results);
   }
 
   void require_finite(double loss, const char* which, const std::string& where) const {
@@ -131,9 +123,21 @@ class Fitter {
          which, std::isnan(loss) ? "NaN" : "infinite", state_.epoch + 1, where, optimizer_.lr());
   }
 
+  /// Training does not read running statistics, so its loss does not show that they are spoiled.
+  void require_finite_buffers() const {
+    for (const auto& [name, values] : finite_buffers_) {
+      if (!holds_non_finite(values)) continue;
+      fail("fit",
+           "the buffer \"{}\" came to hold NaN or inf in epoch {}, which has replaced no checkpoint; look "
+           "for huge "
+           "values in the data, or set compile.skip_nonfinite",
+           name, state_.epoch + 1);
+    }
+  }
+
   void split_data() {
     if (options_.validation_split == 0) return;
-    const SplitOptions how{.test_fraction = options_.validation_split, .seed = state_.seed};
+    const SplitOptions how{.test_fraction = options_.validation_split, .seed = state_.split_seed};
     const bool has_classes = !is_floating(data_.y.dtype()) && data_.y.dim() == 1;
     const Split split = has_classes ? stratified_split(data_.y, how) : shuffled_split(state_.rows, how);
     train_rows_ = split.train;
@@ -156,42 +160,42 @@ class Fitter {
       state_.history.interrupted = must_stop();
       if (state_.history.interrupted) return;
       run_batch(x, y);
-      if (state_.batch % 16 == 1)
-        bar.set_status(fmt::format("loss {:.4f}", state_.sums[0] / state_.sums.back()));
+      if (state_.batch % 16 == 1 && state_.sums.weight(0) != 0)
+        bar.set_status(fmt::format("loss {:.4f}", state_.sums.mean(0)));
       bar.advance();
     }
     const std::string summary = finish_epoch();
     if (state_.epoch % options_.print_every == 0 || state_.epoch == options_.epochs || is_out_of_patience()) {
       bar.finish(summary);
     }
-    notify(&Callback::on_epoch_end);
+    notify_midway(FitState::Hook::epoch_end);
   }
 
   void run_batch(const Tensor& x, const Tensor& y) {
-    const ReplicaShard shard = replicas_.shard_of(x, y);
-    replicas_.set_share(shard.rows / static_cast<double>(x.size(0)));
-    // Batch norm needs the shares to go by rows, so the loss makes up for ignored labels.
-    if (replicas_.count > 1) loss_factor_.fill_(shard.rows > 0 ? shard.weight / shard.rows : 0);
-    const std::vector<double> sums = weighted(step_(shard.x, shard.y), shard.weight);
-    if (std::isfinite(sums[0])) {
-      add_to(state_.sums, sums);
-    } else if (!options_.compile.skip_nonfinite) {
-      require_finite(sums[0], "loss", fmt::format(", batch {}", state_.batch + 1));
+    if (const ReplicaShard shard = scorer_.begin_batch(x, y); shard.all_labelled > 0) {
+      const ScoreSums sums = scorer_.sums(step_(shard.x, shard.y), shard);
+      if (std::isfinite(sums.total(0))) {
+        state_.sums.add(sums);
+      } else if (!options_.compile.skip_nonfinite) {
+        require_finite(sums.total(0), "loss", fmt::format(", batch {}", state_.batch + 1));
+      }
     }
     ++state_.batch;
-    notify(&Callback::on_batch_end);
+    notify_midway(FitState::Hook::batch_end);
   }
 
-  std::vector<double> validate() {
+  ScoreSums validate() {
     const NoGrad no_grad;
     const ModeScope evaluation(model_, false);
-    std::vector<double> sums(state_.sums.size());
+    ScoreSums sums = no_sums();
     for (const auto [x, y] :
          batches({options_.validation.x, options_.validation.y}, {.size = options_.batch_size})) {
-      const ReplicaShard shard = replicas_.shard_of(x, y);
-      add_to(sums, weighted(scores(shard.x, shard.y), shard.weight));
+      const ReplicaShard shard = scorer_.begin_batch(x, y);
+      if (shard.all_labelled > 0)
+        sums.add(scorer_.sums(scorer_.score(model_(shard.x), shard.y).results, shard));
     }
-    require_finite(sums[0], "validation loss", "");
+    if (sums.weight(0) == 0) fail("fit", "every label of the validation data is ignored");
+    require_finite(sums.total(0), "validation loss", "");
     return sums;
   }
 
@@ -199,18 +203,22 @@ class Fitter {
   std::string finish_epoch() {
     std::string summary;
     auto series = state_.history.series.begin();
-    const auto record = [&](const std::vector<double>& sums) {
-      for (size_t i = 0; i + 1 < sums.size(); ++i, ++series) {
-        series->values.push_back(sums[i] / sums.back());
+    const auto record = [&](const ScoreSums& sums) {
+      for (size_t i = 0; i < sums.size(); ++i, ++series) {
+        series->values.push_back(sums.mean(i));
         summary +=
             fmt::format("{}{} {:#.4g}", summary.empty() ? "" : "  ", series->name, series->values.back());
       }
     };
-    require_finite(state_.sums[0] / state_.sums.back(), "loss", ", in every batch");
+    if (state_.sums.weight(0) == 0) {
+      fail("fit", "nothing was learned in epoch {}: in every batch, all labels are ignored{}",
+           state_.epoch + 1, options_.compile.skip_nonfinite ? " or the loss is NaN or infinite" : "");
+    }
+    require_finite_buffers();
     record(state_.sums);
     if (options_.validation.x.defined()) record(validate());
     series->values.push_back(optimizer_.lr());
-    std::fill(state_.sums.begin(), state_.sums.end(), 0);
+    state_.sums = no_sums();
     state_.batch = 0;
     ++state_.epoch;
     if (options_.early_stopping.patience > 0 && has_improved()) {
@@ -245,11 +253,27 @@ class Fitter {
     return votes > 0;
   }
 
-  void notify(Callback::Hook Callback::*hook) {
+  void notify(Callback::Hook Callback::*hook, size_t first = 0) {
     FitRun run(*this);
-    for (const Callback& callback : options_.callbacks) {
-      if (callback.*hook) (callback.*hook)(run);
+    for (calling_ = first; calling_ < options_.callbacks.size(); ++calling_) {
+      if (const Callback::Hook& function = options_.callbacks[calling_].*hook) function(run);
     }
+  }
+
+  static Callback::Hook Callback::*member_for(FitState::Hook hook) {
+    return hook == FitState::Hook::batch_end ? &Callback::on_batch_end : &Callback::on_epoch_end;
+  }
+
+  void notify_midway(FitState::Hook hook, size_t first = 0) {
+    const ScopedValue saved_with_the_run(state_.hook, hook);
+    notify(member_for(hook), first);
+  }
+
+  /// When the run was saved, the callbacks after the one that saves and resumes it had yet to be called.
+  void finish_saved_hook() {
+    const FitState::Hook hook = std::exchange(state_.hook, FitState::Hook::none);
+    if (hook != FitState::Hook::none && options_.callbacks[resumed_by_].*member_for(hook))
+      notify_midway(hook, resumed_by_ + 1);
   }
 
   const nn::Module& model_;
@@ -257,10 +281,13 @@ class Fitter {
   const Replicas replicas_ = thread_replicas;
   Dataset data_;
   FitOptions options_;
+  Scorer scorer_;
   FitState state_;
   Tensor train_rows_;  ///< Undefined means all.
   std::function<std::vector<Tensor>(const Tensor&, const Tensor&)> step_;
-  Tensor loss_factor_ = ones({}, DType::f64);
+  std::vector<nn::NamedTensor> finite_buffers_;  ///< At the start. A mask, for one, is not.
+  size_t calling_ = 0;                           ///< Among the callbacks.
+  size_t resumed_by_ = 0;
   bool started_ = false;
   bool stop_asked_ = false;
 };
@@ -282,6 +309,7 @@ StateDict FitRun::state_dict() const { return fitter_->state_.state_dict(); }
 void FitRun::resume(int64_t epoch, int64_t batch, const StateDict& state) {
   if (fitter_->started_) detail::fail("FitRun::resume", "training has begun; call it in on_start");
   fitter_->state_.load(epoch, batch, state);
+  fitter_->resumed_by_ = fitter_->calling_;
 }
 
 History fit(const nn::Module& model, optim::Optimizer& optimizer, const Dataset& data,

@@ -3,14 +3,14 @@
 
 namespace spool::detail {
 
-/// Sets a model's training flag, and at the end of the scope gives each of its modules the flag that it had.
+/// At the end of the scope, gives each of a model's modules the training flag that it had.
 class ModeScope {
  public:
-  ModeScope(const nn::Module& model, bool training) {
+  explicit ModeScope(const nn::Module& model) {
     for (const nn::NamedModule& entry : model.named_modules())
       flags_.emplace_back(entry.module, entry.module->is_training());
-    model.train(training);
   }
+  ModeScope(const nn::Module& model, bool training) : ModeScope(model) { model.train(training); }
   ~ModeScope() {
     for (const auto& [module, flag] : flags_) module->train(flag);  // Parents come before their children.
   }

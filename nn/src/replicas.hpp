@@ -9,12 +9,14 @@
 
 namespace spool::detail {
 
-/// One replica's part of a batch.
+/// One replica's part of a batch. If all its labels are ignored, others stand in, so that no score is 0 / 0.
 struct ReplicaShard {
   Tensor x;
   Tensor y;
-  double rows;
-  double weight;  ///< In a mean over the batch, counted in rows. Ignored labels weigh nothing.
+  double share;  ///< Of the batch's rows.
+  /// The labels other than -100, counted in rows: its own, and the whole batch's.
+  double labelled;
+  double all_labelled;
 };
 
 /// All replicas hold the same data and weights; each takes its own rows of every batch. The defaults are one

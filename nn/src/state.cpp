@@ -1,6 +1,8 @@
 #include "nn/src/state.hpp"
 
 #include <spool/core/settings.hpp>
+#include <spool/ops/compare.hpp>
+#include <spool/ops/reduce.hpp>
 
 #include <unordered_set>
 
@@ -50,6 +52,11 @@ void load_state(const std::string& who, const StateDict& target, const StateDict
     from = from.to(to.device());
   }
   for (const auto& [to, from] : copies) to.copy_(from);
+}
+
+bool holds_non_finite(const Tensor& tensor) {
+  if (!is_floating(tensor.dtype()) || tensor.is_sparse()) return false;
+  return !all(isfinite(tensor.detach())).to(Device::cpu).item<bool>();
 }
 
 void convert_in_place(const Tensor& tensor, DType dtype, Device device) {

@@ -8,6 +8,9 @@ namespace spool::detail {
 /// shapes and, if `strict`, missing and extra keys.
 void load_state(const std::string& who, const StateDict& target, const StateDict& source, bool strict = true);
 
+/// Whether a dense tensor holds NaN or inf.
+bool holds_non_finite(const Tensor& tensor);
+
 /// Gives a leaf, and its gradient, another dtype or device under the same handle. Not while recording.
 void convert_in_place(const Tensor& tensor, DType dtype, Device device);
 

@@ -56,6 +56,11 @@ Tensor loss_of_labels(const Op& op, const Tensor& scores, const Tensor& labels,
   if (weight.defined() && needs_history({weight})) {
     fail(op.name, "class weights have no gradient beside labels: detach them, or give probabilities");
   }
+  if (label_divisor != nullptr && options.reduction == Reduction::mean) {
+    const Tensor total = loss_of_labels(
+        op, widened(scores), labels, {weight, options.ignore_index, Reduction::sum, options.label_smoothing});
+    return (total / (*label_divisor)(labels, {weight, options.ignore_index})).to(scores.dtype());
+  }
   check_labels(op.name, labels, shape[dim], options.ignore_index);
   const LabelLossAttrs attrs{options.ignore_index, options.label_smoothing,
                              static_cast<int64_t>(options.reduction), needs_history({scores}) ? 1 : 0};

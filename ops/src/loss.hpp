@@ -2,6 +2,8 @@
 #pragma once
 #include <spool/ops/loss.hpp>
 
+#include <functional>
+
 #include "core/src/op.hpp"
 
 namespace spool::detail {
@@ -24,6 +26,11 @@ struct LabelLossAttrs {
 extern const Op nll_loss_op;
 /// The same on the log_softmax of the first input.
 extern const Op cross_entropy_op;
+
+/// While one is set, it gives the divisor of each mean over labels on this thread. So fit() learns what a
+/// batch weighs, and can take the mean over several processes.
+using LabelDivisor = std::function<Tensor(const Tensor& labels, const CrossEntropyOptions& options)>;
+inline constinit thread_local const LabelDivisor* label_divisor = nullptr;
 
 /// Refuses `batchmean`.
 void check_reduction(const char* who, Reduction reduction);

@@ -241,6 +241,39 @@ TEST_CASE("fit() gives the history and the weights of one process") {
                                 {.shuffle = false, .validation = {padded.x, labels}});
 }
 
+TEST_CASE("fit() gives the history and the weights of one process with class weights and ignored labels") {
+  const Samples data(26);
+  // The second batch has no label, and the third none on some ranks.
+  const Tensor labels = where((arange(26) >= 8) & (arange(26) < 20), -100, data.y);
+  const nn::Sequential model{seeded_mlp(), nn::BatchNorm1d(3, {.eps = 0.1})};
+  const ScoreFunction losses[] = {
+      {},
+      [](const Tensor& output, const Tensor& y) {
+        return cross_entropy(output, y, {.weight = floats({0.2F, 1, 5}), .label_smoothing = 0.1}) +
+               0.1 * mean(square(output));
+      },
+      [](const Tensor& output, const Tensor& y) {
+        return cross_entropy(output, y, {floats({0, 0, 1})});
+      },
+      [](const Tensor& output, const Tensor& y) {
+        return nll_loss(log_softmax(output, 1), clamp_min(y, 0), {.ignore_index = 0});
+      },
+      [](const Tensor& output, const Tensor& y) {
+        return cross_entropy(output, y, {.reduction = Reduction::sum}) / sum(ne(y, -100));
+      }};
+  for (const ScoreFunction& loss : losses) {
+    INFO("loss ", &loss - losses);
+    for (const bool compiled : {false, true}) {
+      check_fit_matches_one_process(model, data.x, labels,
+                                    {.shuffle = compiled,
+                                     .loss = loss,
+                                     .metrics = {{"accuracy", accuracy}},
+                                     .validation = {data.x, labels},
+                                     .compiled = compiled});
+    }
+  }
+}
+
 TEST_CASE("fit() returns on no rank before the leader has saved") {
   const Samples data;
   const nn::Sequential model = seeded_mlp();

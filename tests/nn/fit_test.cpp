@@ -157,3 +157,115 @@ TEST_CASE("fit refuses what would train on nonsense") {
   CHECK(refused(data, {.metrics = {{"loss", accuracy}}}, "two series"));
   CHECK(refused(data, {.loss = [](const Tensor& output, const Tensor&) { return output; }}, "one number"));
 }
+
+TEST_CASE("a second fit holds out the same rows") {
+  for (const bool classes : {false, true}) {
+    manual_seed(1);
+    const Dataset noise{randn({200, 60}), classes ? randint(0, 2, {200}) : randn({200, 2})};
+    const nn::Linear model(60, 2);
+    optim::Adam adam(model.parameters(), {.lr = 0.05});
+    const FitOptions options{.epochs = 3, .validation_split = 0.25, .out = nullptr};
+    const History first = fit(model, adam, noise, options);
+    manual_seed(2);
+    CHECK(fit_frozen(model, noise, options)["val_loss"][0] == first["val_loss"].back());
+  }
+}
+
+TEST_CASE("a layer in evaluation mode stays frozen in fit, unless the whole model is in that mode") {
+  const Dataset data{floats({9, 11}, {2, 1}), zeros({2})};
+  const FitOptions options{.epochs = 1, .validation = data};
+  const nn::BatchNorm1d norm(1);
+  const nn::Sequential model{norm, nn::Linear(1, 1)};
+  norm.eval();
+  CHECK(warnings_of([&] { fit_frozen(model, data, options); }).empty());
+  CHECK((model.is_training() && !norm.is_training()));
+  model.eval();
+  model[1].train();
+  CHECK(warns([&] { fit_frozen(model, data, options); }, {"layer \"1\"", "keeps its mode"}));
+  CHECK(has_values(norm.running_mean, {0}));
+  model.eval();
+  fit_frozen(model, data, options);
+  CHECK(has_values(norm.running_mean, {1}, 1e-6));
+  CHECK(!norm.is_training());
+}
+
+TEST_CASE("fit's scores do not depend on the batch size, with ignored labels and class weights") {
+  const nn::Linear model(1, 2);
+  nn::init::zeros_(model.weight);
+  model.load_matching({{"bias", floats({2, 0})}});
+  const Tensor labels = longs({0, -100, -100, -100, 1, 1, 1, 1});
+  const Dataset data{ones({8, 1}), labels};
+  const auto check = [&](const ScoreFunction& loss, double expected) {
+    for (const int64_t size : {1, 3, 4, 8}) {
+      CAPTURE(size);
+      const History history = fit_frozen(model, data,
+                                         {.epochs = 1,
+                                          .batch_size = size,
+                                          .shuffle = false,
+                                          .loss = loss,
+                                          .metrics = {{"accuracy", accuracy}},
+                                          .validation = data,
+                                          .compiled = size != 3});
+      for (const std::string prefix : {"", "val_"}) {
+        CHECK(has_values(tensor(history[prefix + "loss"]), {expected}, 1e-6));
+        CHECK(has_values(tensor(history[prefix + "accuracy"]), {0.2}, 1e-6));
+      }
+    }
+  };
+  const auto with = [](const CrossEntropyOptions& options) {
+    return [=](const Tensor& output, const Tensor& y) { return cross_entropy(output, y, options); };
+  };
+  const double right = std::log1p(std::exp(-2));  // A wrong row costs 2 more.
+  check({}, right + 2 * 4 / 5.0);
+  check(with({.weight = floats({3, 0.5})}), right + 2 * 2 / 5.0);
+  check(with({.weight = floats({0, 1})}), right + 2);
+  check(
+      [](const Tensor& output, const Tensor& y) {
+        return nll_loss(log_softmax(output, 1), clamp_min(y, 0), {.ignore_index = 1});
+      },
+      right);
+  const Metric replayed{"weighted", compile(with({.weight = floats({6, 1})}))};
+  const History history =
+      fit_frozen(model, data, {.batch_size = 2, .metrics = {replayed}, .validation = data});
+  for (const char* name : {"weighted", "val_weighted"})
+    CHECK(history[name].back() == doctest::Approx(right + 2 * 4 / 10.0));
+}
+
+TEST_CASE("fit weighs sequences by their labels") {
+  manual_seed(1);
+  const nn::Conv1d model(2, 3, 1);
+  const Dataset data{randn({3, 2, 3}), longs({0, 1, 2, 2, -100, -100, 1, 0, -100}, {3, 3})};
+  const History history = fit_frozen(model, data, {.epochs = 1, .batch_size = 1});
+  CHECK(has_values(cross_entropy(model(data.x), data.y), history["loss"], 1e-6));
+  CHECK(has_values(accuracy(model(data.x), data.y), history["accuracy"], 1e-6));
+}
+
+TEST_CASE("fit follows the gradient of a weighted loss") {
+  const Dataset data = toy_classes();
+  const auto loss = [weight = floats({1, 4, 0.5})](const Tensor& output, const Tensor& y) {
+    return cross_entropy(output, y, {.weight = weight, .label_smoothing = 0.1}) + mean(square(output));
+  };
+  const nn::Linear model(4, 3);
+  const nn::Linear by_hand = model.clone();
+  loss(by_hand(data.x), data.y).backward();
+  optim::SGD sgd(model.parameters(), {.lr = 1});
+  fit(model, sgd, data, {.epochs = 1, .batch_size = 70, .loss = loss, .out = nullptr});
+  CHECK(is_close(model.weight, by_hand.weight - by_hand.weight.grad()));
+}
+
+TEST_CASE("a batch whose labels are all ignored counts for nothing") {
+  const Dataset data = toy_classes();
+  const nn::Sequential start{nn::Linear(4, 3), nn::BatchNorm1d(3)};
+  const auto trained = [&](const Tensor& labels) {
+    const nn::Sequential model = start.clone();
+    optim::Adam adam(model.parameters(), {.lr = 0.1});
+    fit(model, adam, {slice(data.x, 0, 0, labels.size(0)), labels},
+        {.epochs = 2, .batch_size = 3, .shuffle = false, .out = nullptr});
+    return predict(model, data.x);
+  };
+  CHECK(same_bits(trained(longs({0, 1, 2, -100, -100, -100})), trained(longs({0, 1, 2}))));
+  CHECK(refuses([&] { trained(longs({-100, -100, -100})); }, {"all labels are ignored"}));
+  const Dataset unlabelled{data.x, zeros_like(data.y) - 100};
+  CHECK(
+      refuses([&] { fit_frozen(start, data, {.validation = unlabelled}); }, {"validation data is ignored"}));
+}

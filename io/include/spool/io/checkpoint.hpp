@@ -20,7 +20,8 @@ struct Progress {
   Metadata metadata = {};  ///< Keys that start with "spool." are taken.
 };
 
-/// Atomic: if it fails or is killed, an earlier file of that name stays whole.
+/// Atomic: if it fails or is killed, an earlier file of that name stays whole. Refuses to replace a
+/// checkpoint if a tensor that is finite there now holds NaN or inf.
 void save_checkpoint(const std::string& path, const Training& training, const Progress& progress = {});
 
 /// A file that is damaged or does not fit changes nothing. Without an optimizer, only the model is loaded.

@@ -59,9 +59,10 @@ class FitRun {
   /// Ends fit() before the next batch, in a state from which it can resume.
   void stop();
 
-  /// What fit() itself must remember to resume: its seed, running means, history and best weights.
+  /// What fit() itself must remember to resume: its seeds, running means, history and best weights.
   StateDict state_dict() const;
   /// Only in on_start. Refuses the state of a run with another row count, other metrics or early stopping.
+  /// If this callback saved it in on_batch_end or on_epoch_end, those after it then get that call.
   void resume(int64_t epoch, int64_t batch, const StateDict& state);
 
  private:
@@ -94,7 +95,7 @@ struct FitOptions {
   bool drop_last = false;
   ScoreFunction loss = {};           ///< By default cross_entropy for integer targets, and else mse_loss.
   std::vector<Metric> metrics = {};  ///< By default accuracy, if the default loss is cross_entropy.
-  double validation_split = 0;       ///< Hold this share out; stratified for integer targets.
+  double validation_split = 0;       ///< Hold this share out, the same rows in every call.
   Dataset validation = {};           ///< Or validate on this.
   EarlyStopping early_stopping = {};
   optim::Schedule* schedule = nullptr;  ///< Stepped after each epoch.
@@ -107,8 +108,8 @@ struct FitOptions {
   int64_t print_every = 1;  ///< Epochs between the lines that stay.
 };
 
-/// Trains in training mode, and leaves the model in the mode that it had. A loss that is not finite throws,
-/// unless `compile.skip_nonfinite` is set.
+/// Layers that are in evaluation mode stay so, unless all are. The model ends in the mode that it had. A loss
+/// that is not finite throws, unless `compile.skip_nonfinite` is set.
 History fit(const nn::Module& model, optim::Optimizer& optimizer, const Dataset& data,
             const FitOptions& options = {});
 
