@@ -30,8 +30,8 @@ cp "$kept/tabular_checkpoint_v1.safetensors" tabular-out/checkpoint.safetensors
 run "$tables/sorted_with_RowNumber.csv" --target kind --hidden 4 --epochs 3 --resume
 grep -q 'rows of 2 features' log
 
-# A regressor, which predicts in the target's own unit.
-run "$kept/birds.csv" --target weight
+# A regressor, which predicts in the target's own unit. Seven validation rows are too few to stop it early.
+run "$kept/birds.csv" --target weight --patience 200
 grep -q 'held-out RMSE .* R2 0\.9' log
 printf 'wing,home,kind\n20,lake,tern\n' >new.csv
 run --predict new.csv
