@@ -29,7 +29,9 @@ std::pair<size_t, size_t> usual_width(std::span<const CsvRow> rows) {
 struct Cut {
   size_t agreeing = 0;  ///< The rows of the usual width; none if that is a single cell.
   double numbers = 0;   ///< Their share among the cells.
-  auto operator<=>(const Cut&) const = default;
+  bool beats(const Cut& other) const {
+    return std::pair(agreeing, numbers) > std::pair(other.agreeing, other.numbers);
+  }
 };
 
 Cut try_cut(std::string_view text, Delimiter delimiter, int64_t skip_lines) {
@@ -56,7 +58,7 @@ Delimiter choose_delimiter(std::string_view text, const io::CsvOptions& options)
   Delimiter best;
   Cut best_cut;
   for (const char character : {'\t', ';', ',', '|'}) {
-    if (const Cut tried = cut({character}); tried.agreeing > 0 && tried > best_cut) {
+    if (const Cut tried = cut({character}); tried.agreeing > 0 && tried.beats(best_cut)) {
       best_cut = tried;
       best = {character};
     }

@@ -31,8 +31,10 @@ for target in "$@"; do
     compiled[$source]=yes
   done
   # The linker picks the target, and drops the others with all that they would need.
+  # A unity build brings a second allocator, and the first one wins.
   "${compiler[@]}" "${objects[@]}" "$build/libspool.a" -lfmt -lhwy -lz -lcsv -lutf8proc -lopenblas -l:libgomp.so.1 \
-    -fuse-ld=lld -Wl,--gc-sections,--defsym=LLVMFuzzerTestOneInput="fuzz_$target" -o "$out/fuzzer"
+    -fuse-ld=lld -Wl,--gc-sections,--allow-multiple-definition,--defsym=LLVMFuzzerTestOneInput="fuzz_$target" \
+    -o "$out/fuzzer"
   "$out/fuzzer" "$out/corpus" "tests/fuzz/seeds/$target" -dict=tests/fuzz/words.dict -max_total_time="$seconds" \
     -max_len=2048 -timeout=300 -malloc_limit_mb=256 -artifact_prefix="$out/" 2>"$out/log" || { tail -40 "$out/log" && exit 1; }
   echo "$target: $(tail -1 "$out/log")"
