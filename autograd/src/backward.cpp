@@ -2,9 +2,13 @@
 #include <spool/autograd/grad.hpp>
 #include <spool/ops/arithmetic.hpp>
 
+#include <algorithm>
+#include <thread>
+
 #include "autograd/src/exchange.hpp"
 #include "core/src/apply.hpp"
 #include "core/src/context.hpp"
+#include "core/src/warn.hpp"
 #include "ops/src/sparse/dispatch.hpp"
 
 namespace spool {
@@ -39,7 +43,22 @@ Tensor with_own_values(Tensor gradient) {
   return gradient;
 }
 
+/// Lets one thread at a time add to a leaf's gradient.
+class Turn {
+ public:
+  explicit Turn(const Tensor& leaf) : taken_(impl(leaf).accumulating) {
+    while (__atomic_exchange_n(&taken_, true, __ATOMIC_ACQUIRE)) std::this_thread::yield();
+  }
+  ~Turn() { __atomic_store_n(&taken_, false, __ATOMIC_RELEASE); }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+
+ private:
+  bool& taken_;
+};
+
 void accumulate(const Tensor& leaf, Tensor gradient) {
+  const Turn turn(leaf);
   const Tensor earlier = leaf.grad();
   if (!earlier.defined()) {
     leaf.set_grad(with_own_values(std::move(gradient)));
@@ -68,6 +87,12 @@ void Tensor::backward(const Tensor& seed, BackwardOptions options) const {
   const ScopedValue mode(context.grad_enabled, options.create_graph);
   for (auto& [leaf, gradient] : found) gradient = in_layout_of(leaf, std::move(gradient));
   if (recording()) read_flag(exchange_is_current);
+  if (options.create_graph && !recording() &&
+      std::ranges::any_of(found, [](const LeafGradient& entry) { return !entry.gradient.is_leaf(); })) {
+    warn("backward",
+         "with create_graph, a leaf and the history of its gradient may hold each other, so that neither is "
+         "freed; use grad(), or clear the gradient with set_grad({{}}) when done");
+  }
   if (gradient_exchange != nullptr) gradient_exchange(found);
   for (auto& [leaf, gradient] : found) {
     accumulate(leaf, std::move(gradient));

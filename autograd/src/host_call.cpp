@@ -128,7 +128,8 @@ std::vector<Tensor> record_host_call(const std::string& who, HostFunction functi
               .choose = choose_host_call,
               .keeps_half = true,
               .can_fail = true,
-              .has_effects = true};
+              .has_effects = true,
+              .reads_closure = true};
   for (const Tensor& input : inputs) {
     auto& type = call->input_types.emplace_back();
     if (input.defined()) type.emplace(input.shape(), input.dtype());

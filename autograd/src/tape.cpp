@@ -8,16 +8,21 @@
 #include <unordered_map>
 
 #include "core/src/context.hpp"
+#include "core/src/warn.hpp"
 #include "ops/src/elementwise.hpp"
 
 namespace spool::detail {
 namespace {
 
+constexpr std::string_view lost_history_rule =
+    "{} took the result of a compiled step, and no gradient passes into one; compile() the whole of it, with "
+    "the backward pass, or else detach() that result or call the step under NoGrad";
+
 void add_to(Tensor& total, Tensor part) { total = total.defined() ? total + part : std::move(part); }
 
 Tensor checked_seed(const char* who, const Tensor& root, const Tensor& seed) {
   require_defined(who, root);
-  if (impl(root).from_replay && !impl(root).requires_grad) {
+  if ((impl(root).from_replay || impl(root).history_lost) && !impl(root).requires_grad) {
     fail(who, "the result of a compiled step has no history; move the call of {}() inside the step", who);
   }
   if (!root.requires_grad()) {
@@ -62,6 +67,12 @@ class TapeWalk {
       }
       if ((*node)->wanted) require_usable(**node);
     }
+  }
+
+  /// The first op that took what a compiled step gave, where eager code would have gone on into the step.
+  const Op* meets_lost_history() const {
+    const auto node = std::ranges::find_if(nodes_, [](const Ref<Node>& each) { return each->history_lost; });
+    return node != nodes_.end() ? &(*node)->op : nullptr;
   }
 
   TensorList leaves() const {
@@ -202,9 +213,16 @@ PoolVector<Ref<Node>> nodes_behind(const Tensor& root) {
   return nodes;
 }
 
+bool has_live_history(const Tensor& root) {
+  return impl(root).requires_grad &&
+         std::ranges::none_of(nodes_behind(root), [](const Ref<Node>& node) { return node->released; });
+}
+
 TensorList gradients_of(const Tensor& root, const Tensor& seed, Inputs targets, const TapeOptions& options) {
   Tensor first = checked_seed(options.who, root, seed);
   TapeWalk walk(root, options);
+  // The targets may well lie on this side of the step.
+  if (const Op* op = walk.meets_lost_history()) warn(options.who, lost_history_rule, op->name);
   if (recording()) context.recorder->differentiates(targets, walk.leaves());
   walk.mark([&](const Edge& edge) {
     for (size_t i = 0; i < targets.size(); ++i) {
@@ -233,6 +251,7 @@ TensorList gradients_of(const Tensor& root, const Tensor& seed, Inputs targets, 
 PoolVector<LeafGradient> leaf_gradients(const Tensor& root, const Tensor& seed, const TapeOptions& options) {
   Tensor first = checked_seed(options.who, root, seed);
   TapeWalk walk(root, options);
+  if (const Op* op = walk.meets_lost_history()) fail(options.who, lost_history_rule, op->name);
   walk.mark([](const Edge& edge) { return edge.leaf.defined() && edge.leaf.requires_grad(); });
   return walk.run(std::move(first), [](const Node& /*node*/) {});
 }

@@ -15,6 +15,8 @@ Tensor fit_to_input(const Op& op, Tensor gradient, const Shape& wanted, DType dt
 
 /// Every node that `root` depends on, the latest first.
 PoolVector<Ref<Node>> nodes_behind(const Tensor& root);
+/// Whether a backward pass from here could still reach a leaf.
+bool has_live_history(const Tensor& root);
 
 /// The gradients of `targets`; undefined where none arrives. An undefined `seed` stands for 1.
 TensorList gradients_of(const Tensor& root, const Tensor& seed, Inputs targets, const TapeOptions& options);

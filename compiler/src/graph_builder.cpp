@@ -1,8 +1,48 @@
 #include "compiler/src/graph_builder.hpp"
 
+#include <algorithm>
+
 #include "core/src/random_state.hpp"
 
 namespace spool::detail {
+
+namespace {
+
+/// Reads a buffer, and keeps its place among the ops with effects.
+constexpr Op fence_op{.name = "fence",
+                      .check = [](const Call&, ResultTypes&) {},
+                      .choose = [](const Call&, Kernel& kernel) { kernel.set([](const Buffers&) {}); },
+                      .has_effects = true};
+
+/// No pass may move a write to the closure across code that might read it unseen.
+void fence_host_calls(Graph& graph) {
+  if (std::ranges::none_of(graph.code, [](const Instruction& each) { return each.op->reads_closure; }))
+    return;
+  std::map<BufferId, std::pair<size_t, size_t>> first_and_last_write;
+  for (size_t place = 0; place < graph.code.size(); ++place) {
+    for (const Value& result : graph.code[place].results) {
+      if (result.present() && graph.buffers[result.buffer].kind == Buffer::Kind::lasting)
+        first_and_last_write.try_emplace(result.buffer, place, place).first->second.second = place;
+    }
+  }
+  std::vector<Instruction> fenced;
+  for (size_t place = 0; place < graph.code.size(); ++place) {
+    const auto add_fences = [&](bool before) {
+      for (const auto& [buffer, writes] : first_and_last_write) {
+        if (before ? writes.first < place : writes.second > place)
+          fenced.push_back(
+              {&fence_op, {}, {{buffer, 0, Operand({graph.buffers[buffer].bytes}, DType::u8)}}, {}});
+      }
+    };
+    const bool is_host_call = graph.code[place].op->reads_closure;
+    if (is_host_call) add_fences(true);
+    fenced.push_back(std::move(graph.code[place]));
+    if (is_host_call) add_fences(false);
+  }
+  graph.code = std::move(fenced);
+}
+
+}  // namespace
 
 Form::Form(const Tensor& tensor, size_t first) : first_value(first), defined(tensor.defined()) {
   if (!defined) return;
@@ -12,9 +52,13 @@ Form::Form(const Tensor& tensor, size_t first) : first_value(first), defined(ten
   layout = self.layout;
   device = self.storage->device;
   is_number = self.is_number;
+  history_lost = self.history_lost;
 }
 
 GraphBuilder::~GraphBuilder() {
+  for (Storage* storage : placeholders_) {
+    if (storage != nullptr) storage->listed = nullptr;
+  }
   for (const auto& [storage, version, history_version] : versions_) {
     // Other threads may be reading a storage that this step only read.
     if (storage->version != version) storage->version = version;
@@ -35,6 +79,7 @@ Ref<Storage> GraphBuilder::placeholder(int64_t bytes, Device device, Buffer::Kin
   storage->kind = Storage::Kind::recorded;
   storage->recording = serial_;
   storage->buffer = static_cast<uint32_t>(add_buffer({.kind = kind, .bytes = bytes, .device = device}));
+  storage->listed = &placeholders_.emplace_back(storage.get());
   return storage;
 }
 
@@ -129,6 +174,25 @@ Form GraphBuilder::add_output(const Tensor& tensor) {
     graph_.outputs.push_back(value);
   }
   return form;
+}
+
+std::vector<Ref<Storage>> GraphBuilder::held_placeholders() const {
+  std::vector<Ref<Storage>> held;
+  for (Storage* storage : placeholders_) {
+    if (storage != nullptr) held.push_back(Ref<Storage>::share(storage));
+  }
+  return held;
+}
+
+Leftover GraphBuilder::add_leftover(const Ref<Storage>& storage) {
+  lengths_.fix(storage->buffer);
+  add_output(TensorImpl::make(Operand({storage->bytes}, DType::u8), storage));
+  return {storage, graph_.outputs.size() - 1};
+}
+
+void GraphBuilder::finish() {
+  lengths_.finish(graph_);
+  fence_host_calls(graph_);
 }
 
 void GraphBuilder::fix_length(const Tensor& tensor) {

@@ -1,5 +1,6 @@
 // Turns the tensors and ops of a step that is being recorded into a graph.
 #pragma once
+#include <deque>
 #include <map>
 #include <unordered_map>
 
@@ -24,9 +25,19 @@ class GraphBuilder {
   /// Adds to Graph::outputs.
   Form add_output(const Tensor& tensor);
 
+  /// The placeholders that someone still holds.
+  std::vector<Ref<Storage>> held_placeholders() const;
+  /// Adds the whole of a placeholder to Graph::outputs.
+  Leftover add_leftover(const Ref<Storage>& storage);
+  /// Whether the tensor lies in an argument or in the closure.
+  bool is_state(const Tensor& tensor) {
+    return graph_.buffers[value_of(tensor).buffer].kind != Buffer::Kind::temporary;
+  }
+  bool has_buffer(const Storage& storage) const { return lasting_.contains(&storage); }
+
   void fix_length(const Tensor& tensor);
   bool is_written(BufferId buffer) const { return written_[buffer]; }
-  void finish() { lengths_.finish(graph_); }
+  void finish();
 
  private:
   BufferId add_buffer(Buffer buffer);
@@ -47,6 +58,7 @@ class GraphBuilder {
   std::unordered_map<const Storage*, BufferId> lasting_;
   std::map<std::string, BufferId> scalars_;  ///< By their bytes, so that equal numbers are one value.
   std::vector<Versions> versions_;
+  std::deque<Storage*> placeholders_;  ///< Null once it has ended.
   BufferId random_state_ = no_buffer;
 };
 

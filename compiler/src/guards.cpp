@@ -1,6 +1,7 @@
 #include "compiler/src/guards.hpp"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "core/src/context.hpp"
 
@@ -36,7 +37,7 @@ bool fits(const Graph& graph, const StepInput& input, const Tensor& tensor) {
 }
 
 bool is_as_recorded(const Subject& subject, const Tensor& tensor) {
-  if (!tensor.defined() || subject.watch.abandoned()) return false;
+  if (!tensor.defined()) return false;
   const TensorImpl& now = impl(tensor);
   return subject.required_grad.value_or(now.requires_grad) == now.requires_grad &&
          subject.was_leaf == !now.node && (subject.argument || subject.storage == now.storage);
@@ -66,10 +67,28 @@ const Tensor& input_tensor(const Recording& recording, size_t input, std::span<c
   return subject ? impl(recording.subjects[*subject].tensor_in(arguments)).grad : arguments[input];
 }
 
-const Subject* abandoned_subject(const Recording& recording) {
-  const auto found = std::ranges::find_if(recording.subjects,
-                                          [](const Subject& subject) { return subject.watch.abandoned(); });
-  return found != recording.subjects.end() ? &*found : nullptr;
+bool variables_hold(const Recording& recording) {
+  return std::ranges::all_of(recording.variables, [](const VariableUse& use) {
+    return use.variable->value() == TensorImpl::of(use.after) || !use.guarded;
+  });
+}
+
+bool is_in_doubt(const Recording& recording, std::span<const Tensor> arguments) {
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (arguments[i].defined() && impl(arguments[i]).history_lost != recording.inputs[i].form.history_lost)
+      return true;
+  }
+  return std::ranges::any_of(recording.variables, [](const VariableUse& use) {
+    return use.variable->relocations() != use.relocations;
+  });
+}
+
+bool is_obsolete(const Recording& recording) {
+  std::unordered_set<const TensorImpl*> held{nullptr};
+  for (const VariableUse& use : recording.variables) held.insert(use.variable->value());
+  return std::ranges::any_of(recording.variables, [&](const VariableUse& use) {
+    return !held.contains(TensorImpl::of(use.after)) || use.variable->relocations() != use.relocations;
+  });
 }
 
 bool overlaps_closure(const Recording& recording, const Storage& storage, bool written) {
@@ -126,7 +145,9 @@ void leave_host_state(const Recording& recording, std::span<const Tensor> argume
   for (const Subject& subject : recording.subjects) {
     TensorImpl& tensor = impl(subject.tensor_in(arguments));
     if (subject.leaves_requires_grad) tensor.requires_grad = *subject.leaves_requires_grad;
-    if (subject.clears_grad) tensor.grad = {};
+    if (!subject.clears_grad) continue;
+    if (tensor.grad.defined()) tensor.grad = {};
+    tensor.grad_dropped = subject.drops_grad;
   }
 }
 

@@ -66,7 +66,7 @@ void Plan::fill(const Tensor& tensor, const Form& form) const noexcept {
 }
 
 bool Plan::accept(std::span<const Tensor> arguments, bool may_allocate) {
-  if (!holds_for(recording_, arguments)) return false;
+  if (!variables_hold(recording_) || !holds_for(recording_, arguments)) return false;
   if (may_allocate) follow_thread_count();
   for (size_t input = 0; input < recording_.inputs.size(); ++input) {
     const Form& form = recording_.inputs[input].form;
@@ -94,7 +94,18 @@ void Plan::allocate_results(std::vector<Tensor>& results) const {
   results.clear();
   for (const Form& form : recording_.results) {
     const Tensor& result = results.emplace_back(allocate(form));
-    if (result.defined()) impl(result).from_replay = true;
+    if (!result.defined()) continue;
+    impl(result).from_replay = true;
+    impl(result).history_lost = form.history_lost;
+  }
+}
+
+void Plan::fill_leftovers() {
+  for (const auto& [storage, output] : recording_.leftovers) {
+    const Ref<Storage> memory = Storage::allocate(storage->bytes, storage->device);
+    program_->copy_output(output, memory->data);
+    std::swap(storage->data, memory->data);
+    storage->kind = Storage::Kind::owned;
   }
 }
 
@@ -127,8 +138,9 @@ Outcome Plan::run(std::span<const Tensor> arguments, std::span<const Tensor> out
   for (size_t i = 0; i < gradients_.size(); ++i) {
     const GradientLeft& left = recording_.gradients_left[i];
     fill(gradients_[i], left.form);
-    impl(recording_.subjects[left.subject].tensor_in(arguments)).grad =
-        left.in_closure.defined() ? left.in_closure : gradients_[i];
+    TensorImpl& leaf = impl(recording_.subjects[left.subject].tensor_in(arguments));
+    leaf.grad = left.in_closure.defined() ? left.in_closure : gradients_[i];
+    leaf.grad_dropped = false;
   }
   return outcome;
 }

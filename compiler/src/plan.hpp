@@ -22,6 +22,11 @@ class Plan {
   bool can_fill(std::span<const Tensor> outputs) const noexcept;
   /// After accept().
   Outcome run(std::span<const Tensor> arguments, std::span<const Tensor> outputs) noexcept;
+  /// After the run of a plan that serves once: gives values to what the step left in its closure.
+  void fill_leftovers();
+  /// The next call is then recorded anew.
+  void spend() { spent_ = true; }
+  bool is_spent() const { return spent_; }
 
  private:
   Tensor allocate(const Form& form) const;
@@ -30,6 +35,7 @@ class Plan {
 
   Recording recording_;
   bool optimize_;
+  bool spent_ = false;
   int threads_;
   std::unique_ptr<Executable> program_;
   /// The tensors that become the gradients left behind. They serve again unless someone has kept them.

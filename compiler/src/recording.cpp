@@ -5,12 +5,12 @@
 #include <atomic>
 #include <set>
 
+#include "autograd/src/tape.hpp"
 #include "compiler/src/finite_check.hpp"
 #include "compiler/src/graph_builder.hpp"
 #include "compiler/src/guards.hpp"
 #include "core/src/context.hpp"
 #include "core/src/node.hpp"
-#include "ops/src/quantize.hpp"
 
 namespace spool::detail {
 namespace {
@@ -27,6 +27,19 @@ uint32_t new_serial() {
        impl(tensor).type.shape);
 }
 
+bool is_same_view(const TensorImpl* a, const TensorImpl* b) {
+  return a == b || (a != nullptr && b != nullptr && a->storage == b->storage && a->offset == b->offset &&
+                    a->type == b->type && a->requires_grad == b->requires_grad);
+}
+
+/// Counts among the active recordings, so that handles report to it.
+struct Announcement {
+  Announcement() { __atomic_fetch_add(&active_recordings, 1, __ATOMIC_RELAXED); }
+  ~Announcement() { __atomic_fetch_sub(&active_recordings, 1, __ATOMIC_RELAXED); }
+  Announcement(const Announcement&) = delete;
+  Announcement& operator=(const Announcement&) = delete;
+};
+
 /// A subject while the step is recorded.
 struct Tracked {
   Tensor handle;  ///< What the step sees: the closure's tensor, or an argument's stand-in.
@@ -35,6 +48,8 @@ struct Tracked {
   uint32_t original_result_index = 0;
   uint64_t original_history_version = 0;
   bool original_requires_grad = false;
+  bool original_grad_dropped = false;
+  bool original_history_lost = false;
   Tensor found_grad;  ///< What the step saw when it first read the gradient.
   bool grad_accessed = false;
   bool grad_written = false;
@@ -56,42 +71,33 @@ class StepRecorder final : public Recorder {
   StepRecorder(const StepRecorder&) = delete;
   StepRecorder& operator=(const StepRecorder&) = delete;
 
-  ~StepRecorder() override {
-    for (size_t i = 0; i < original_flags_.size(); ++i) {
-      if (recording_.flags[i].left) *recording_.flags[i].flag = original_flags_[i];
-    }
-    // Only what changed is written, since other threads may be reading the rest.
-    for (const Tracked& tracked : tracked_) {
-      TensorImpl& tensor = impl(tracked.handle);
-      if (tracked.grad_accessed) tensor.grad = tracked.original_grad;
-      if (tensor.requires_grad != tracked.original_requires_grad)
-        tensor.requires_grad = tracked.original_requires_grad;
-      if (tensor.node == tracked.original_node) continue;
-      tensor.node = tracked.original_node;
-      tensor.result_index = tracked.original_result_index;
-      tensor.history_version = tracked.original_history_version;
-    }
-  }
+  ~StepRecorder() override { restore_host_state(); }
 
-  void run(const StepFunction& function, std::span<const Tensor> arguments) {
+  void run(const StepFunction& function, std::span<const Tensor> arguments, const Recording* earlier) {
     const ScopedValue<Recorder*> installed(context.recorder, this);
-    recording_.argument_count = arguments.size();
-    std::vector<Tensor> stand_ins;
-    for (const Tensor& argument : arguments) {
-      const Tensor& stand_in = stand_ins.emplace_back(add_input(argument, std::nullopt));
-      if (stand_in.is_same(argument)) continue;
-      impl(stand_in).requires_grad = impl(argument).requires_grad;
-      const size_t subject =
-          track(stand_in, {.argument = stand_ins.size() - 1, .was_leaf = argument.is_leaf()});
-      tracked_[subject].original_grad = impl(argument).grad;
-    }
-    for (const Tensor& result : function(stand_ins)) {
-      if (result.defined()) uses(result);
-      recording_.results.push_back(builder_.add_output(result));
+    // Asked first, since the function is about to replace them.
+    const bool had_leftovers =
+        earlier != nullptr && std::ranges::any_of(earlier->leftovers, [](const Leftover& leftover) {
+          return !leftover.storage->unique();
+        });
+    add_results(call(function, arguments));
+    for (const Tensor& state : std::exchange(carried_, {})) {
+      if (options_.skip_nonfinite && is_floating(state.dtype())) check_finite(state);
     }
     for (size_t subject = 0; subject < tracked_.size(); ++subject) finish_subject(subject);
     for (FlagUse& use : recording_.flags) {
       if (use.left) use.left = *use.flag;
+    }
+    restore_host_state();
+
+    // Now only the program holds what the step made. Whether the next call will read it shows in that call.
+    const std::vector<Ref<Storage>> held = builder_.held_placeholders();
+    const auto is_read = [&](const Leftover& leftover) { return builder_.has_buffer(*leftover.storage); };
+    recording_.leaves_unread =
+        !held.empty() && !recording_.reassigns && earlier != nullptr &&
+        (earlier->leaves_unread || (had_leftovers && std::ranges::none_of(earlier->leftovers, is_read)));
+    for (const Ref<Storage>& storage : held) {
+      if (!recording_.leaves_unread) recording_.leftovers.push_back(builder_.add_leftover(storage));
     }
     builder_.finish();
     list_storages();
@@ -99,8 +105,15 @@ class StepRecorder final : public Recorder {
 
   void record(const Op& op, const Attrs& attrs, Inputs inputs, Inputs results) override {
     builder_.add(op, attrs, inputs, results);
-    // Codes cannot hold a NaN, so one in front of an int8 layer would never reach a gradient.
-    if (options_.skip_nonfinite && (&op == &quantize_op || &op == &quantize_by_op)) check_finite(inputs[0]);
+    if (!options_.skip_nonfinite || op.descends) return;
+    if (op.hides_nonfinite) check_finite(inputs[0]);
+    bool is_computed = false;
+    for (size_t i = 0; i < inputs.size(); ++i)
+      is_computed |= inputs[i].defined() && !impl(inputs[i]).storage->constant;
+    for (size_t i = 0; i < results.size() && is_computed; ++i) {
+      if (results[i].defined() && is_floating(results[i].dtype()) && builder_.is_state(results[i]))
+        check_finite(results[i]);
+    }
   }
   Ref<Storage> placeholder(int64_t bytes, Device device) override {
     return builder_.placeholder(bytes, device);
@@ -129,6 +142,8 @@ class StepRecorder final : public Recorder {
   void accesses_grad(const Tensor& leaf, bool writes) override {
     const std::optional<size_t> index = subject_of(leaf);
     if (!index) return;
+    const ScopedValue unseen(variables, nullptr);
+    if (!tracked_[*index].grad_accessed) log_.ignore(impl(leaf).grad);
     if (!tracked_[*index].grad_accessed && !writes) {
       impl(leaf).grad = tracked_[*index].found_grad = add_input(tracked_[*index].original_grad, index);
     }
@@ -164,6 +179,77 @@ class StepRecorder final : public Recorder {
   }
 
  private:
+  std::vector<Tensor> call(const StepFunction& function, std::span<const Tensor> arguments) {
+    recording_.argument_count = arguments.size();
+    std::vector<Tensor> stand_ins;
+    stand_ins.reserve(arguments.size());
+    for (const Tensor& argument : arguments) {
+      const Tensor& stand_in = stand_ins.emplace_back(add_input(argument, std::nullopt));
+      log_.ignore(stand_in);
+      if (stand_in.is_same(argument)) continue;
+      impl(stand_in).requires_grad = impl(argument).requires_grad;
+      impl(stand_in).history_lost = impl(argument).history_lost;
+      const size_t subject =
+          track(stand_in, {.argument = stand_ins.size() - 1, .was_leaf = argument.is_leaf()});
+      tracked_[subject].original_grad = impl(argument).grad;
+    }
+    std::vector<Tensor> results;
+    try {
+      const Announcement announced;
+      const ScopedValue seen(variables, &log_);
+      results = function(stand_ins);
+    } catch (...) {
+      list_variables();
+      throw;
+    }
+    for (const Tensor& result : results) log_.ignore(result);
+    list_variables();
+    return results;
+  }
+
+  void list_variables() {
+    for (const auto& [variable, before, read] : log_.take_entries()) {
+      const Tensor after = variable->handle() != nullptr ? *variable->handle() : Tensor();
+      recording_.reassigns |= read && !is_same_view(&impl(before), variable->value());
+      const bool is_leftover = after.defined() && impl(after).storage->kind == Storage::Kind::recorded;
+      if (is_leftover && read) carried_.push_back(after);
+      // No guard holds a leftover, which would then seem to be in use for ever.
+      recording_.variables.push_back(
+          {variable, before, is_leftover ? Tensor() : after, variable->relocations(), !is_leftover});
+    }
+  }
+
+  void add_results(const std::vector<Tensor>& results) {
+    for (const Tensor& result : results) {
+      if (result.defined()) uses(result);
+      recording_.results.push_back(builder_.add_output(result));
+      if (result.defined()) recording_.results.back().history_lost |= has_live_history(result);
+    }
+  }
+
+  void restore_host_state() {
+    for (size_t i = 0; i < original_flags_.size(); ++i) {
+      if (recording_.flags[i].left) *recording_.flags[i].flag = original_flags_[i];
+    }
+    // Only what changed is written, since other threads may be reading the rest.
+    const auto restore = [](auto& field, const auto& original) {
+      if (field != original) field = original;
+    };
+    for (const Tracked& tracked : tracked_) {
+      TensorImpl& tensor = impl(tracked.handle);
+      if (tracked.grad_accessed) tensor.grad = tracked.original_grad;
+      restore(tensor.requires_grad, tracked.original_requires_grad);
+      restore(tensor.grad_dropped, tracked.original_grad_dropped);
+      restore(tensor.history_lost, tracked.original_history_lost);
+      restore(tensor.node, tracked.original_node);
+      restore(tensor.result_index, tracked.original_result_index);
+      restore(tensor.history_version, tracked.original_history_version);
+    }
+    original_flags_.clear();
+    tracked_.clear();
+    places_.clear();
+  }
+
   Tensor add_input(const Tensor& given, std::optional<size_t> grad_of) {
     StepInput& input =
         recording_.inputs.emplace_back(StepInput{{given, recording_.graph.inputs.size()}, grad_of});
@@ -176,7 +262,7 @@ class StepRecorder final : public Recorder {
     const TensorImpl& tensor = impl(handle);
     places_.emplace(&tensor, tracked_.size());
     tracked_.push_back({handle, tensor.grad, tensor.node, tensor.result_index, tensor.history_version,
-                        tensor.requires_grad});
+                        tensor.requires_grad, tensor.grad_dropped, tensor.history_lost});
     recording_.subjects.push_back(std::move(subject));
     return tracked_.size() - 1;
   }
@@ -184,11 +270,11 @@ class StepRecorder final : public Recorder {
   /// Nothing for a handle that the step itself made.
   std::optional<size_t> subject_of(const Tensor& tensor) {
     const TensorImpl& self = impl(tensor);
+    depend_on(tensor);
     if (const auto known = places_.find(&self); known != places_.end()) return known->second;
     if (self.recording == serial) return std::nullopt;
-    return track(
-        tensor,
-        {.tensor = tensor, .watch = ClosureWatch(tensor), .storage = self.storage, .was_leaf = !self.node});
+    const ScopedValue unseen(variables, nullptr);
+    return track(tensor, {.tensor = tensor, .storage = self.storage, .was_leaf = !self.node});
   }
 
   void finish_subject(size_t index) {
@@ -202,6 +288,7 @@ class StepRecorder final : public Recorder {
     if (!tracked.grad_accessed) return;
     if (!tensor.grad.defined() || (tracked.grad_spent && !options_.keep_grads)) {
       subject.clears_grad = tracked.grad_written;
+      subject.drops_grad = tensor.grad.defined();
       return;
     }
     if (!subject.was_leaf) refuse_outside_history("backward()", tracked.handle);
@@ -243,6 +330,8 @@ class StepRecorder final : public Recorder {
   const CompileOptions& options_;
   const Storages& pinned_;
   GraphBuilder builder_;
+  VariableLog log_;
+  std::vector<Tensor> carried_;   ///< What the step assigned to variables that it had read.
   std::vector<Tracked> tracked_;  ///< Beside Recording::subjects.
   std::unordered_map<const TensorImpl*, size_t> places_;
   std::vector<bool> original_flags_;
@@ -250,17 +339,23 @@ class StepRecorder final : public Recorder {
 
 }  // namespace
 
+void take_back_assignments(const Recording& recording) {
+  for (const VariableUse& use : recording.variables) {
+    Tensor* handle = use.variable->handle();
+    if (handle != nullptr && use.before.defined() && !handle->is_same(use.before)) *handle = use.before;
+  }
+}
+
 Recording record_step(const StepFunction& function, std::span<const Tensor> arguments,
-                      const CompileOptions& options) {
+                      const CompileOptions& options, const Recording* earlier) {
   Storages pinned;
   while (true) {
     Recording recording;
-    StepRecorder(recording, options, pinned).run(function, arguments);
-    if (const Subject* replaced = abandoned_subject(recording)) {
-      fail("compile",
-           "the step assigned to a variable of its closure that held a tensor of shape {}, which a replay "
-           "cannot do; write into the tensor with copy_()",
-           replaced->tensor.shape());
+    try {
+      StepRecorder(recording, options, pinned).run(function, arguments, earlier);
+    } catch (...) {
+      take_back_assignments(recording);
+      throw;
     }
     // Only the recording tells which inputs must not share their memory. Those that do are recorded as they
     // are.
@@ -270,6 +365,7 @@ Recording record_step(const StepFunction& function, std::span<const Tensor> argu
         pinned.insert(impl(input_tensor(recording, i, arguments)).storage.get());
     }
     if (pinned.size() == pinned_before) return recording;
+    take_back_assignments(recording);
   }
 }
 

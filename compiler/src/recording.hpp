@@ -5,9 +5,8 @@
 
 #include <optional>
 
-#include "compiler/src/closure_watch.hpp"
 #include "compiler/src/graph.hpp"
-#include "core/src/tensor_impl.hpp"
+#include "core/src/variable.hpp"
 
 namespace spool::detail {
 
@@ -24,6 +23,7 @@ struct Form {
   Device device = Device::cpu;
   bool defined = false;
   bool is_number = false;
+  bool history_lost = false;
 };
 
 /// Value `i` of a tensor's form: the tensor itself, or one of its parts.
@@ -41,12 +41,12 @@ struct Subject {
 
   std::optional<size_t> argument;
   Tensor tensor;
-  ClosureWatch watch;
   Ref<Storage> storage;  ///< Of a tensor from the closure; Module::to() replaces it.
   std::optional<bool> required_grad;
   std::optional<bool> leaves_requires_grad;
   bool was_leaf = true;
   bool clears_grad = false;
+  bool drops_grad = false;  ///< It is cleared although eager code would leave one.
   /// The step used its gradient or differentiated with respect to it, so it must be known if it comes twice.
   bool has_identity = false;
 };
@@ -79,7 +79,25 @@ struct StorageUse {
   bool written;
 };
 
+/// A variable of the closure, with the tensor that it had before the step and the one that the step left.
+struct VariableUse {
+  std::shared_ptr<Variable> variable;
+  Tensor before;
+  Tensor after;
+  uint32_t relocations = 0;
+  bool guarded = true;  ///< A replay needs it to hold `after`.
+};
+
+/// A storage that the step made and the program still holds, such as a cache or an LSTM's state.
+struct Leftover {
+  Ref<Storage> storage;
+  size_t output;  ///< In Graph::outputs.
+};
+
 struct Recording {
+  /// Whether the step changed its closure, so that the next call would not do the same.
+  bool serves_once() const { return reassigns || !leftovers.empty(); }
+
   Graph graph;
   size_t argument_count = 0;
   std::vector<StepInput> inputs;
@@ -87,17 +105,26 @@ struct Recording {
   std::vector<GradientLeft> gradients_left;
   std::vector<Subject> subjects;
   std::vector<FlagUse> flags;
+  std::vector<VariableUse> variables;
+  std::vector<Leftover> leftovers;
   std::vector<StorageUse> storages;  ///< Sorted by address.
   std::vector<Storage*> written_storages;
   bool grad_enabled = true;
+  bool reassigns = false;  ///< The step gave another tensor to a variable that it had read.
+  /// The step leaves tensors in its closure, and never reads them. They get no values.
+  bool leaves_unread = false;
   bool borrows = false;  ///< One of `storages` is borrowed.
   /// Two of `storages` overlap, and one of them is written. The graph shows them apart, so no pass may run.
   bool hides_overlap = false;
 };
 
 /// Calls `function` on stand-ins for the arguments, and notes its ops without running them. Host state is
-/// left as it was, also after an error.
+/// left as it was, but for the variables that it assigns, and after an error those too. `earlier` is a
+/// recording that holds for the same call, if there is one.
 Recording record_step(const StepFunction& function, std::span<const Tensor> arguments,
-                      const CompileOptions& options);
+                      const CompileOptions& options, const Recording* earlier);
+
+/// Gives the variables that the step assigned their earlier tensors again.
+void take_back_assignments(const Recording& recording);
 
 }  // namespace spool::detail

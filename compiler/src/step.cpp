@@ -1,8 +1,11 @@
 #include "compiler/src/step.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 
+#include "autograd/src/tape.hpp"
 #include "compiler/src/guards.hpp"
+#include "compiler/src/verify.hpp"
 #include "core/src/context.hpp"
 #include "core/src/parallel.hpp"
 
@@ -13,6 +16,9 @@ namespace {
 /// Whether the outermost step that this thread is recording has skip_nonfinite.
 constinit thread_local bool outer_step_skips = false;
 
+constexpr const char* reassigned = "the step assigned to a variable of its closure that it had read";
+constexpr const char* use_copy = "make the tensor before the step, and write into it with copy_()";
+
 std::string describe(std::span<const Tensor> arguments) {
   std::string text;
   for (const Tensor& argument : arguments) {
@@ -22,10 +28,20 @@ std::string describe(std::span<const Tensor> arguments) {
   return text;
 }
 
+[[noreturn]] void refuse_new_plan(std::span<const Tensor> arguments) {
+  fail(
+      "compile",
+      "the step is locked, and has no plan for ({}) with these strides, training flags, frozen parameters, "
+      "gradients and tensors in the closure; prepare() it before lock(), and change the closure with copy_()",
+      describe(arguments));
+}
+
 }  // namespace
 
 Step::Step(const CompileOptions& options) : options_(options) {
   if (options.max_plans < 1) fail("compile", "max_plans must be at least 1, got {}", options.max_plans);
+  const char* verify = std::getenv("SPOOL_VERIFY");
+  options_.verify |= verify != nullptr && std::string_view(verify) == "1";
 }
 
 const Plan& Step::last_plan(const char* who) const {
@@ -36,33 +52,84 @@ const Plan& Step::last_plan(const char* who) const {
 Plan* Step::find(std::span<const Tensor> arguments, bool may_allocate) {
   for (auto plan = plans_.begin(); plan != plans_.end(); ++plan) {
     if (!(*plan)->accept(arguments, may_allocate)) continue;
+    if (may_allocate && !locked_ && is_in_doubt((*plan)->recording(), arguments)) continue;
     if (plan != plans_.begin()) std::rotate(plans_.begin(), plan, plan + 1);
     return plans_.front().get();
   }
   return nullptr;
 }
 
-Plan& Step::plan_for(std::span<const Tensor> arguments, const StepFunction& function) {
-  if (Plan* plan = find(arguments, true)) return *plan;
-  if (locked_) {
-    fail(
-        "compile",
-        "the step is locked, and has no plan for ({}) with these strides, training flags, frozen parameters, "
-        "gradients and tensors in the closure; prepare() it before lock()",
-        describe(arguments));
+const Plan* Step::plan_but_for_variables(std::span<const Tensor> arguments) const {
+  for (const std::unique_ptr<Plan>& plan : plans_) {
+    if (!variables_hold(plan->recording()) && holds_for(plan->recording(), arguments)) return plan.get();
   }
-  std::erase_if(plans_, [](const auto& plan) { return abandoned_subject(plan->recording()) != nullptr; });
+  refuse_new_plan(arguments);
+}
+
+Plan& Step::plan_for(std::span<const Tensor> arguments, const StepFunction& function, bool will_run) {
+  Plan* found = find(arguments, true);
+  if (found != nullptr && !found->is_spent() && !(options_.verify && !found->recording().serves_once()))
+    return *found;
+  // A variable that was made anew may well hold the same tensor, which only a recording can tell.
+  const Plan* outdated = found == nullptr && locked_ ? plan_but_for_variables(arguments) : nullptr;
   const ScopedValue skips(outer_step_skips, options_.skip_nonfinite);
   const ScopedValue unobserved(context.observer, nullptr);
-  auto plan = std::make_unique<Plan>(record_step(function, arguments, options_), options_.optimize);
+  const ScopedValue own_warnings(causes_of_step, &causes_);
+  Recording recording =
+      record_step(function, arguments, options_, found != nullptr ? &found->recording() : nullptr);
   ++recordings_;
+  try {
+    if (found != nullptr && !found->is_spent()) {
+      const std::string difference = first_difference(found->recording(), recording);
+      if (difference.empty()) return *found;
+      fail("compile",
+           "verify found that the plan no longer does what the function does: {}. A plan freezes branches, "
+           "counters and host values; pass what changes as an argument, or keep it in a tensor",
+           difference);
+    }
+    if (outdated != nullptr && !first_difference(outdated->recording(), recording).empty())
+      refuse_new_plan(arguments);
+    if (recording.reassigns && (locked_ || !will_run)) fail("compile", "{}; {}", reassigned, use_copy);
+    if (recording.reassigns) {
+      warn("compile", "{}, so it is recorded anew on every call, which is slow; {}", reassigned, use_copy);
+    } else if (recording.serves_once()) {
+      warn(
+          "compile",
+          "the step leaves a tensor that it made in its closure. Only a call that records gives that values, "
+          "and try_run() never does; return it, or {}",
+          use_copy);
+    }
+  } catch (...) {
+    take_back_assignments(recording);
+    throw;
+  }
+  if (found != nullptr) plans_.erase(plans_.begin());
+  return add_plan(std::move(recording), arguments);
+}
+
+Plan& Step::add_plan(Recording recording, std::span<const Tensor> arguments) {
+  std::erase_if(plans_, [](const auto& plan) { return is_obsolete(plan->recording()); });
+  auto plan = std::make_unique<Plan>(std::move(recording), options_.optimize);
   if (!plan->accept(arguments, true))
     fail("compile",
          "the step replaced a tensor's storage while it was recorded, as Module::to() does; do that outside");
   plan->program().time_kernels(timed_);
   plans_.insert(plans_.begin(), std::move(plan));
-  if (plans_.size() > static_cast<size_t>(options_.max_plans)) plans_.pop_back();
+  if (plans_.size() > static_cast<size_t>(options_.max_plans)) {
+    plans_.pop_back();
+    if (++dropped_plans_ == options_.max_plans) {
+      warn("compile",
+           "the step has dropped {0} plans to keep {0}, and goes on recording, now for ({1}); raise "
+           "max_plans, or pad the arguments to fewer shapes",
+           options_.max_plans, describe(arguments));
+    }
+  }
   return *plans_.front();
+}
+
+void Step::prepare(std::span<const Tensor> arguments, const StepFunction& function) {
+  if (recording()) fail("prepare", "cannot be called while another step is recorded");
+  plan_for(arguments, function, false);
 }
 
 /// Within another recording, which so takes in this step's ops, and in anomaly mode.
@@ -74,7 +141,7 @@ void Step::call_directly(std::span<const Tensor> arguments, const StepFunction& 
   results_ = function(arguments);
   for (Tensor& result : results_) {
     if (!result.defined()) continue;
-    result = result.detach().clone();
+    result = (has_live_history(result) ? result : result.detach()).clone();
     impl(result).from_replay = true;
   }
 }
@@ -84,9 +151,18 @@ std::span<Tensor> Step::call(std::span<const Tensor> arguments, const StepFuncti
     call_directly(arguments, function);
     return results_;
   }
-  Plan& plan = plan_for(arguments, function);
+  Plan& plan = plan_for(arguments, function, true);
   plan.allocate_results(results_);
   const Outcome outcome = plan.run(arguments, results_);
+  if (plan.recording().serves_once()) {
+    if (outcome.fault || outcome.skipped) {
+      take_back_assignments(plan.recording());
+      if (plan.recording().reassigns) plan.spend();
+    } else {
+      plan.fill_leftovers();
+      plan.spend();
+    }
+  }
   if (outcome.fault) throw_fault("compile", outcome.fault);
   skipped_steps_ += outcome.skipped ? 1 : 0;
   return results_;
@@ -94,7 +170,7 @@ std::span<Tensor> Step::call(std::span<const Tensor> arguments, const StepFuncti
 
 RunStatus Step::try_run(std::span<const Tensor> inputs, std::span<const Tensor> outputs) noexcept {
   Plan* plan = recording() ? nullptr : find(inputs, false);
-  if (plan == nullptr) return RunStatus::no_plan;
+  if (plan == nullptr || plan->recording().reassigns) return RunStatus::no_plan;
   if (!plan->can_fill(outputs)) return RunStatus::bad_output;
   const SerialScope one_thread;
   const Outcome outcome = plan->run(inputs, outputs);
@@ -149,8 +225,7 @@ std::span<Tensor> CompiledStep::call(std::span<const Tensor> arguments,
 }
 
 void CompiledStep::plan(std::span<const Tensor> arguments, const detail::StepFunction& function) const {
-  if (detail::recording()) detail::fail("prepare", "cannot be called while another step is recorded");
-  step_->plan_for(arguments, function);
+  step_->prepare(arguments, function);
 }
 
 }  // namespace spool

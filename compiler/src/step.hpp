@@ -1,6 +1,7 @@
 // What a CompiledStep points to: a bounded cache of plans.
 #pragma once
 #include "compiler/src/plan.hpp"
+#include "core/src/warn.hpp"
 
 namespace spool::detail {
 
@@ -13,7 +14,7 @@ class Step {
   const Plan& last_plan(const char* who) const;
   const CompileOptions& options() const { return options_; }
 
-  Plan& plan_for(std::span<const Tensor> arguments, const StepFunction& function);
+  void prepare(std::span<const Tensor> arguments, const StepFunction& function);
   std::span<Tensor> call(std::span<const Tensor> arguments, const StepFunction& function);
   RunStatus try_run(std::span<const Tensor> inputs, std::span<const Tensor> outputs) noexcept;
 
@@ -23,12 +24,17 @@ class Step {
 
  private:
   Plan* find(std::span<const Tensor> arguments, bool may_allocate);
+  const Plan* plan_but_for_variables(std::span<const Tensor> arguments) const;
+  Plan& plan_for(std::span<const Tensor> arguments, const StepFunction& function, bool will_run);
+  Plan& add_plan(Recording recording, std::span<const Tensor> arguments);
   void call_directly(std::span<const Tensor> arguments, const StepFunction& function);
 
   CompileOptions options_;
   std::vector<std::unique_ptr<Plan>> plans_;  ///< The one used last comes first.
   std::vector<Tensor> results_;
+  Causes causes_;
   int64_t recordings_ = 0;
+  int64_t dropped_plans_ = 0;
   int64_t skipped_steps_ = 0;
   bool locked_ = false;
   bool timed_ = false;

@@ -93,6 +93,7 @@ struct Survey {
       if (recording()) context.recorder->uses(inputs[i]);
       if (i < op.updates) require_writable_memory(op.name, input);
       needs_history |= input.requires_grad;
+      history_lost |= input.history_lost;
       needs_adapting |= needs_f32(op, input) || needs_copy(op, inputs, i);
       all_numbers &= input.is_number || input.storage->constant;
       any_number |= input.is_number;
@@ -102,6 +103,7 @@ struct Survey {
 
   Device device = context.device;
   bool needs_history = false;
+  bool history_lost = false;
   bool needs_adapting = false;
   bool all_numbers = true;
   bool any_number = false;
@@ -246,6 +248,12 @@ bool can_write_directly(const Op& op, const TensorImpl& target, Inputs inputs) {
   return true;
 }
 
+void keep_own_copy(Saved& saved) {
+  if (!saved.values.defined() || impl(saved.values).storage->version != saved.version) return;
+  saved.values = saved.values.clone();
+  saved.version = impl(saved.values).storage->version;
+}
+
 }  // namespace
 
 TensorList apply_all(const Op& op, Inputs inputs, const Attrs& attrs) {
@@ -254,7 +262,13 @@ TensorList apply_all(const Op& op, Inputs inputs, const Attrs& attrs) {
   TensorList results = op.choose != nullptr ? run_kernel(op, inputs, attrs, survey)
                        : op.view != nullptr ? run_view(op, inputs[0], attrs)
                                             : run_composed(op, inputs, attrs);
-  if (survey.needs_history) record_node(op, attrs, inputs, results);
+  if (survey.needs_history) {
+    record_node(op, attrs, inputs, results);
+  } else if (survey.history_lost && context.grad_enabled && op.backward != nullptr) {
+    for (const Tensor& result : results) {
+      if (result.defined()) impl(result).history_lost = is_floating(result.dtype());
+    }
+  }
   if (context.observer != nullptr) context.observer->ran(op, inputs, results);
   return results;
 }
@@ -265,6 +279,7 @@ Tensor apply_op(const Op& op, Inputs inputs, const Attrs& attrs) {
 }
 
 void apply_into(const Op& op, const Tensor& target, Inputs inputs, const Attrs& attrs) {
+  const bool inherits = context.grad_enabled && op.backward != nullptr;
   const ScopedValue no_history(context.grad_enabled, false);
   const ScopedValue on_its_device(context.device, target.device());
   const Survey survey(op, inputs);
@@ -276,6 +291,7 @@ void apply_into(const Op& op, const Tensor& target, Inputs inputs, const Attrs& 
     fail(op.name, "the target is on {} and input 0 on {}; move one with to()", target.device(),
          survey.device);
   }
+  if (survey.history_lost && inherits) impl(target).history_lost = is_floating(destination.type.dtype);
   if (op.choose != nullptr && !survey.needs_adapting && can_write_directly(op, destination, inputs)) {
     const KernelCall call(op, inputs, attrs);
     if (call.declared()[0].shape == destination.type.shape &&
@@ -328,6 +344,8 @@ bool check_writable(const char* who, const Tensor& target, Inputs sources) {
     fail(who, "cannot write through a view of shape {} that needs a gradient; use cat(), where() or spread()",
          self.type.shape);
   }
+  if (self.node && self.node->op.result_may_change)
+    keep_own_copy(self.node->results[self.result_index].saved);
   return true;
 }
 

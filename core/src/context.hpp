@@ -7,6 +7,8 @@
 
 namespace spool::detail {
 
+class VariableLog;
+
 /// Receives the ops of a step instead of their kernels. compiler/ implements it.
 class Recorder {
  public:
@@ -28,8 +30,9 @@ class Recorder {
   /// An optimizer is about to update `parameter` from its gradient.
   virtual void hands_grad_to_optimizer(const Tensor& parameter) = 0;
 
-  uint32_t serial = 0;          ///< Never 0, and new for each recording.
-  uint64_t first_sequence = 0;  ///< Nodes before this one were made outside the step.
+  uint32_t serial = 0;               ///< Never 0, and new for each recording.
+  uint64_t first_sequence = 0;       ///< Nodes before this one were made outside the step.
+  VariableLog* variables = nullptr;  ///< Set while the step's own code runs.
 };
 
 /// Sees every op that has run on this thread.

@@ -19,6 +19,7 @@ void attach(const Tensor& tensor, Ref<Node> node, size_t result_index) {
   self.node = std::move(node);
   self.result_index = static_cast<uint32_t>(result_index);
   self.requires_grad = true;
+  self.history_lost = false;
 }
 
 Tensor with_history(const Tensor& values, Ref<Node> node, size_t result_index) {
@@ -52,6 +53,7 @@ void record_node(const Op& op, const Attrs& attrs, Inputs inputs, std::span<cons
     if (!inputs[i].defined()) continue;
     const TensorImpl& input = impl(inputs[i]);
     Edge& edge = node->edges[i];
+    node->history_lost |= input.history_lost;
     edge.present = true;
     edge.shape = input.type.shape;
     edge.dtype = input.type.dtype;

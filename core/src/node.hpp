@@ -48,8 +48,9 @@ struct Node : Counted, Pooled {
   PoolVector<NodeResult> results;
   uint64_t sequence;  ///< Higher than that of every node that this one depends on.
   Node* next_to_free = nullptr;
-  bool released = false;  ///< A backward pass has freed what it saved.
-  bool visited = false;   ///< By the walk in progress.
+  bool released = false;      ///< A backward pass has freed what it saved.
+  bool history_lost = false;  ///< As TensorImpl::history_lost, of any input.
+  bool visited = false;       ///< By the walk in progress.
   bool wanted = false;
 };
 

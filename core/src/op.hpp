@@ -156,6 +156,14 @@ struct Op {
   /// The settings hold for any size of an input's first dim, so a plan may check and choose again when the
   /// stored entries of a sparse tensor, or a list of ids, have another length.
   bool any_length = false;
+  /// The saved result only stands in for the input, so a write into it gets the rule a copy, and no error.
+  bool result_may_change = false;
+  /// The results cannot hold a NaN or an infinity, so skip_nonfinite looks at the first input.
+  bool hides_nonfinite = false;
+  /// An optimizer's update. skip_nonfinite has seen its gradient, and does not check what it writes.
+  bool descends = false;
+  /// The kernel runs a user's code, which may read any tensor of the closure.
+  bool reads_closure = false;
 };
 
 inline const char* Call::name() const { return op.name; }

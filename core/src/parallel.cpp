@@ -48,14 +48,17 @@ int cores_within_quota(int cores) {
       std::clamp(quota_and_period[0] / quota_and_period[1], 1.0, static_cast<double>(cores)));
 }
 
+/// As the process started, whatever its threads are pinned to later.
 int usable_cores() {
   static const int cores = cores_within_quota(omp_get_num_procs());
   return cores;
 }
 
-/// Follows OMP_NUM_THREADS.
+/// Follows OMP_NUM_THREADS. A pinned thread's helpers would inherit its cores, so it gets no more than those.
 int default_threads() {
-  static const int threads = omp_get_max_threads();
+  static const int wanted = omp_get_max_threads();
+  constinit thread_local int threads = 0;
+  if (threads == 0) threads = std::min(wanted, omp_get_num_procs());
   return threads;
 }
 #else
@@ -65,6 +68,7 @@ int default_threads() { return 1; }
 
 // At start-up, since the host program or OpenBLAS may start OpenMP's threads before Spool does.
 const int fork_handler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
+const int cores_at_start = usable_cores();
 
 }  // namespace
 

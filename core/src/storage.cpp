@@ -37,6 +37,8 @@ void Storage::destroy(Storage* storage) noexcept {
     } else {
       cuda_backend->release(storage->data, storage->bytes);
     }
+  } else if (storage->listed != nullptr) {
+    *storage->listed = nullptr;
   }
   delete storage;
 }

@@ -59,6 +59,7 @@ struct Storage : Counted, Pooled {
   uint64_t history_version = 0;  ///< Counts the writes that entered the history, which older views missed.
   uint32_t recording = 0;        ///< The recording that made a placeholder,
   uint32_t buffer = 0;           ///< and its buffer there.
+  Storage** listed = nullptr;    ///< That recording's pointer to it, which is cleared when it ends.
   Device device = Device::cpu;
   Kind kind = Kind::owned;
   bool read_only = false;

@@ -3,6 +3,7 @@
 #include "core/src/apply.hpp"
 #include "core/src/context.hpp"
 #include "core/src/dtypes.hpp"
+#include "core/src/warn.hpp"
 
 namespace spool {
 
@@ -23,8 +24,6 @@ const Operand& sizes(const char* who, const Tensor& tensor) {
 }
 
 }  // namespace
-
-void Tensor::destroy(Counted* impl) noexcept { delete static_cast<TensorImpl*>(impl); }
 
 Shape Tensor::shape() const { return sizes("shape", *this).shape; }
 Shape Tensor::strides() const { return sizes("strides", *this).strides; }
@@ -92,6 +91,12 @@ Tensor Tensor::requires_grad_(bool on) const {
 Tensor Tensor::grad() const {
   const TensorImpl& self = checked("grad", *this);
   if (recording()) context.recorder->accesses_grad(*this, false);
+  if (self.grad_dropped) {
+    warn("grad",
+         "a compiled step dropped the gradient of this tensor, of shape {}, once its optimizer had used it; "
+         "give that step keep_grads, or call zero_grad() first",
+         self.type.shape);
+  }
   return self.grad;
 }
 
@@ -108,6 +113,7 @@ void Tensor::set_grad(const Tensor& gradient) const {
   }
   if (recording()) context.recorder->accesses_grad(*this, true);
   self.grad = gradient;
+  self.grad_dropped = false;
 }
 
 }  // namespace spool

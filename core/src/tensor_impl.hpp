@@ -49,7 +49,11 @@ struct TensorImpl : Counted, Pooled {
   bool is_view = false;
   bool is_number = false;    ///< Stands for a plain number, and so ranks lowest in type promotion.
   bool from_replay = false;  ///< The result of a compiled step.
-  bool watched = false;      ///< A recording wants to know if host code looks at its length.
+  /// Eager code would have a history here, but that ended with a compiled step. Results inherit this.
+  bool history_lost = false;
+  bool grad_dropped = false;  ///< Eager code would have a gradient, but a compiled step did not keep it.
+  bool accumulating = false;  ///< A thread is adding to the gradient.
+  bool watched = false;       ///< A recording wants to know if host code looks at its length.
 };
 
 /// `tensor` must be defined.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/src/fail.hpp"
+#include "core/src/variable.hpp"
 
 namespace spool::nn {
 
@@ -23,7 +24,9 @@ AnyModule& AnyModule::operator=(const AnyModule& other) {
   return *this;
 }
 
-ModuleSequence::ModuleSequence(std::initializer_list<AnyModule> layers) {
+ModuleSequence::ModuleSequence() : revision_(detail::new_revision()) {}
+
+ModuleSequence::ModuleSequence(std::initializer_list<AnyModule> layers) : ModuleSequence() {
   for (const AnyModule& layer : layers) push_back(layer);
 }
 
@@ -35,9 +38,18 @@ void ModuleSequence::push_back(const std::string& name, const AnyModule& layer) 
   }
   layers_.push_back(layer);
   names_.push_back(name);
+  revision_ = detail::new_revision();
 }
 
-void ModuleSequence::replace(int64_t index, const AnyModule& layer) { layers_[position(index)] = layer; }
+void ModuleSequence::replace(int64_t index, const AnyModule& layer) {
+  layers_[position(index)] = layer;
+  revision_ = detail::new_revision();
+}
+
+int64_t ModuleSequence::size() const {
+  detail::depend_on(revision_);
+  return static_cast<int64_t>(layers_.size());
+}
 
 Module& ModuleSequence::operator[](int64_t index) const { return *layers_[position(index)]; }
 
@@ -48,6 +60,7 @@ size_t ModuleSequence::position(int64_t index) const {
 }
 
 void ModuleSequence::show(Members& members) {
+  detail::depend_on(revision_);
   for (size_t i = 0; i < layers_.size(); ++i) members.child(names_[i], *layers_[i]);
 }
 

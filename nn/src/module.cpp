@@ -11,6 +11,7 @@
 
 #include "core/src/context.hpp"
 #include "core/src/tensor_impl.hpp"
+#include "core/src/variable.hpp"
 #include "nn/src/state.hpp"
 
 namespace spool::nn {
@@ -118,7 +119,7 @@ std::string describe(const Module& module, const std::string& indent) {
 
 }  // namespace
 
-Module::Module() : training_(std::make_shared<bool>(true)) {}
+Module::Module() : training_(std::make_shared<bool>(true)), revision_(detail::new_revision()) {}
 Module::Module(const Module& other) noexcept = default;
 Module& Module::operator=(const Module& other) noexcept = default;
 Module::~Module() = default;
@@ -145,7 +146,10 @@ StateDict Module::state_dict() const {
   return state;
 }
 
-bool Module::is_training() const { return detail::read_flag(training_); }
+bool Module::is_training() const {
+  detail::depend_on(revision_);
+  return detail::read_flag(training_);
+}
 
 void Module::train(bool on) const {
   for (const NamedModule& entry : named_modules()) detail::write_flag(entry.module->training_, on);

@@ -9,6 +9,7 @@
 #include "core/src/apply.hpp"
 #include "core/src/context.hpp"
 #include "core/src/dtypes.hpp"
+#include "core/src/variable.hpp"
 #include "nn/src/option_checks.hpp"
 #include "nn/src/parameter_group.hpp"
 #include "nn/src/state.hpp"
@@ -122,13 +123,13 @@ void Optimizer::add_group(const std::vector<Tensor>& parameters, double lr, Para
   }
   group.rate = full({}, lr, DType::f64, parameters[0].device());
   for (const Tensor& parameter : parameters) group.operands.push_back(make_operands(group, parameter));
-  if (!groups_.empty()) *groups_.back().is_last = false;
+  revision_ = new_revision();
   groups_.push_back(std::move(group));
 }
 
 const std::vector<ParameterGroup>& Optimizer::groups() const {
   if (groups_.empty()) fail(name_, "this optimizer was moved from");
-  if (recording()) read_flag(groups_.back().is_last);
+  if (recording()) depend_on(revision_);
   return groups_;
 }
 

@@ -24,8 +24,6 @@ struct ParameterGroup {
   /// For each parameter, the inputs of its update in the order of updates.hpp, up to the rate. The gradient's
   /// place is filled only during a step.
   std::vector<std::vector<Tensor>> operands = {};
-  /// Plans depend on this flag, so that a step is recorded again once another group is added.
-  std::shared_ptr<bool> is_last = std::make_shared<bool>(true);
 };
 
 }  // namespace spool::detail

@@ -9,6 +9,7 @@
 
 #include "core/src/apply.hpp"
 #include "core/src/dtypes.hpp"
+#include "core/src/warn.hpp"
 #include "ops/src/pointwise.hpp"
 #include "ops/src/reduce.hpp"
 
@@ -29,7 +30,14 @@ namespace {
 DType check_pair(const char* who, const Tensor& input, const Tensor& target) {
   require_dense(who, input);
   require_dense(who, target);
-  broadcast_shapes(who, input.shape(), target.shape());
+  const Shape both = broadcast_shapes(who, input.shape(), target.shape());
+  // One value may stand for a whole target, and dims of size 1 alone pair nothing wrongly.
+  if (target.dim() > 0 && (both.numel() != input.numel() || both.numel() != target.numel())) {
+    warn(who,
+         "the input has shape {} and the target {}, so they are broadcast to {}; reshape() or expand() them "
+         "to one shape",
+         input.shape(), target.shape(), both);
+  }
   const DType dtype = result_dtype({input, target});
   require_floating(who, dtype);
   return dtype;
@@ -97,10 +105,12 @@ Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, SmoothL1LossOpt
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targets,
                                         const BinaryCrossEntropyOptions& options) {
   const char* who = "binary_cross_entropy_with_logits";
-  const DType dtype = detail::check_pair(who, logits, targets);
+  detail::require_dense(who, logits);
+  detail::require_dense(who, targets);
   if (logits.shape() != targets.shape()) {
     detail::fail(who, "logits and targets differ in shape: {} and {}", logits.shape(), targets.shape());
   }
+  const DType dtype = detail::check_pair(who, logits, targets);
   detail::check_scales(who, "weight", options.weight, logits.shape());
   detail::check_scales(who, "pos_weight", options.pos_weight, logits.shape());
   const Tensor x = detail::widened(logits.to(dtype));

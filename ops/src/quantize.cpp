@@ -161,14 +161,16 @@ Tensor quantization_operand(const char* who, const Quantization& q) {
 }
 
 constexpr Op quantize_op =
-    elementwise_op({.name = "quantize", .check = check_conversion<DType::i8>, .block = [](const Call&) {
-                      return kernels::quantize_kernels().quantize;
-                    }});
+    elementwise_op({.name = "quantize",
+                    .check = check_conversion<DType::i8>,
+                    .block = [](const Call&) { return kernels::quantize_kernels().quantize; },
+                    .hides_nonfinite = true});
 constexpr Op dequantize_op =
     elementwise_op({.name = "dequantize", .check = check_conversion<DType::f32>, .block = [](const Call&) {
                       return kernels::quantize_kernels().dequantize;
                     }});
-constexpr Op quantize_by_op{.name = "quantize_by", .check = check_quantize_by, .choose = choose_quantize_by};
+constexpr Op quantize_by_op{
+    .name = "quantize_by", .check = check_quantize_by, .choose = choose_quantize_by, .hides_nonfinite = true};
 constexpr Op map_codes_op{.name = "map_codes",
                           .check = check_conversion<DType::i8>,
                           .choose = choose_map_codes,

@@ -114,7 +114,8 @@ constexpr Op leaky_relu_backward_op =
 constexpr Op hardtanh_op = elementwise_op({.name = "hardtanh",
                                            .block = arithmetic_block<&ReluBlocks::clamp>,
                                            .backward = hardtanh_rule,
-                                           .saves_results = bits(0)});
+                                           .saves_results = bits(0),
+                                           .result_may_change = true});
 constexpr Op hardtanh_backward_op = elementwise_op({.name = "hardtanh_backward",
                                                     .block = arithmetic_block<&ReluBlocks::hardtanh_backward>,
                                                     .backward = gating_rule<hardtanh_backward_op>,

@@ -239,11 +239,15 @@ void choose_sliced(const Call& call, Kernel& kernel) {
 }
 
 constexpr Op dense_update(const char* name, uint32_t updates) {
-  return {.name = name, .check = check_dense, .choose = choose_dense, .updates = updates};
+  return {.name = name, .check = check_dense, .choose = choose_dense, .updates = updates, .descends = true};
 }
 constexpr Op sliced_update(const char* name, uint32_t updates) {
-  return {
-      .name = name, .check = check_sliced, .choose = choose_sliced, .updates = updates, .any_length = true};
+  return {.name = name,
+          .check = check_sliced,
+          .choose = choose_sliced,
+          .updates = updates,
+          .any_length = true,
+          .descends = true};
 }
 
 }  // namespace

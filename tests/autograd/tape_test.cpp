@@ -1,6 +1,7 @@
 #include <spool/spool.hpp>
 
 #include <cmath>
+#include <thread>
 
 #include "tests/support/expect.hpp"
 
@@ -142,6 +143,29 @@ TEST_CASE("anomaly mode names the first op whose result or gradient is not finit
 TEST_CASE("to_dot draws a tape") {
   const std::string drawing = to_dot(sum(tanh(leaf({1, 2}))));
   for (const char* part : {"digraph", "tanh", "sum", "[2]", "->"}) CHECK(drawing.find(part) != drawing.npos);
+}
+
+TEST_CASE("tape: gradients from several threads add up in one leaf") {
+  const Tensor p = ones({1}).requires_grad_();
+  {
+    std::vector<std::jthread> threads(4);
+    for (std::jthread& thread : threads) {
+      thread = std::jthread([&] {
+        for (int i = 0; i < 20000; ++i) sum(p * 1).backward();
+      });
+    }
+  }
+  CHECK(has_values(p.grad(), {80000}));
+}
+
+TEST_CASE("tape: the result of relu6 may be written to, as in PyTorch") {
+  for (const bool in_place : {false, true}) {
+    const Tensor x = floats({1, 7, -1, 5}).requires_grad_();
+    const Tensor y = in_place ? relu6_(x * 1) : relu6(x);
+    y += x;
+    sum(y).backward();
+    CHECK(has_values(x.grad(), {2, 1, 1, 2}));
+  }
 }
 
 }  // namespace

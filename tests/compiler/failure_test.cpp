@@ -92,6 +92,24 @@ TEST_CASE("compile: skip_nonfinite sees a gradient that no optimizer gets, or ge
   }
 }
 
+TEST_CASE("compile: skip_nonfinite guards buffers and carried state too") {
+  const nn::BatchNorm1d norm(1);
+  const Tensor carried = zeros({});
+  Tensor assigned = zeros({});
+  const auto normalize = compile([&](const Tensor& x) { return norm(x); }, {.skip_nonfinite = true});
+  const auto carry = compile([&](const Tensor& x) { carried.copy_(carried + x); }, {.skip_nonfinite = true});
+  const auto assign = compile([&](const Tensor& x) { assigned = assigned + x; }, {.skip_nonfinite = true});
+  normalize(floats({1, 9.97e36F}, {2, 1}));
+  CHECK(normalize.report().skipped_steps == 1);
+  CHECK(has_values(norm.state_dict().at("running_var"), {1}));
+  warnings_of([&] {
+    for (const float x : {1.0F, NAN, 2.0F}) carry(floats({x}, {}));
+    for (const float x : {1.0F, NAN, 2.0F}) assign(floats({x}, {}));
+  });
+  CHECK(has_values(carried, {3}));
+  CHECK(has_values(assigned, {3}));
+}
+
 TEST_CASE("compile: a skipped step returns what it computed beside a write to state") {
   for (const bool optimize : {false, true}) {
     const Tensor w = ones({2}).requires_grad_();
@@ -147,7 +165,7 @@ TEST_CASE("compile: history does not cross a step's border") {
   CHECK(refuses([&] { compile([&] { sum(outside).backward(); })(); }, {"exp", "outside"}));
   CHECK(refuses([&] { compile([](const Tensor& x) { sum(x).backward(); })(outside); }, {"detach"}));
   Tensor escaped;
-  compile([&] { escaped = w * 2; })();
+  CHECK(warns([&] { compile([&] { escaped = w * 2; }).prepare(); }, {"closure", "copy_()"}));
   CHECK(refuses([&] { escaped + 1; }, {"record"}));
 }
 

@@ -132,8 +132,6 @@ TEST_CASE("compile: a variable of the closure may be given another tensor betwee
     }
     return seen;
   });
-  Tensor state = zeros({2});
-  CHECK(refuses([&] { compile([&] { state = state + 1; })(); }, {"assigned", "[2]", "copy_()"}));
 }
 
 TEST_CASE("compile: gradients accumulate over calls, and another step may apply them") {

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "compiler/src/c/text.hpp"
+#include "compiler/src/guards.hpp"
 #include "compiler/src/passes/passes.hpp"
 #include "compiler/src/step.hpp"
 #include "compiler/src/uses.hpp"
@@ -149,9 +150,13 @@ class Lowering {
       if (result.layout != Layout::strided)
         fail(who, "step {} gives a sparse tensor, which exported C cannot", step_.name);
     }
+    if (recording_.reassigns) {
+      fail(who, "step {} assigns to its closure, which exported C cannot; write into the tensor with copy_()",
+           step_.name);
+    }
+    const bool is_current = variables_hold(recording_);
     for (const Subject& subject : recording_.subjects) {
-      if (!subject.argument &&
-          (subject.watch.abandoned() || impl(subject.tensor).storage != subject.storage)) {
+      if (!subject.argument && (!is_current || impl(subject.tensor).storage != subject.storage)) {
         fail(who, "a tensor of step {} was converted or replaced after the last call; prepare() it again",
              step_.name);
       }
@@ -213,6 +218,7 @@ class Lowering {
       const Subject& subject = recording_.subjects[i];
       if (is_kept(subject, kept)) keep_gradient(graph, i, found[i], kept.at(&impl(subject.tensor)));
     }
+    graph.outputs.resize(graph.outputs.size() - recording_.leftovers.size());
     if (!recording_.gradients_left.empty())
       graph.outputs.resize(recording_.gradients_left[0].form.first_value);
     remove_dead_code(graph);

@@ -15,6 +15,8 @@ struct CompileOptions {
   bool skip_nonfinite = false;  ///< A step with a NaN or inf gradient changes nothing, and is counted.
   bool optimize = true;         ///< False replays the ops as they were recorded, for comparison.
   int max_plans = 16;           ///< Beyond this many, the plan that has been idle longest is dropped.
+  /// Records anew on every call, and throws if that differs from the plan. SPOOL_VERIFY=1 sets it for all.
+  bool verify = false;
 };
 
 /// How try_run() ended. Unless it is `ok`, no weight or other state has changed.
@@ -45,6 +47,26 @@ inline std::vector<Tensor> as_list(std::vector<Tensor> tensors) { return tensors
 template <class Tuple>
 requires(std::tuple_size<Tuple>::value > 0) std::vector<Tensor> as_list(const Tuple& tuple) {
   return std::apply([](const auto&... tensors) { return std::vector<Tensor>{tensors...}; }, tuple);
+}
+
+/// Has the one error that a call of the wrong kind gets.
+template <class Function, class... Arguments>
+constexpr bool is_compilable() {
+  if constexpr (!((std::is_convertible_v<const Arguments&, Tensor> ||
+                   std::is_arithmetic_v<Arguments>)&&...)) {
+    static_assert(sizeof(Function) == 0, "a compiled step takes only tensors and plain numbers as arguments");
+  } else if constexpr (!std::is_invocable_v<Function&, AsTensor<Arguments>...>) {
+    static_assert(sizeof(Function) == 0,
+                  "a compiled function needs one parameter for each argument, and each must be a "
+                  "const Tensor& or a Tensor: a plain number arrives as a 0-d tensor");
+  } else if constexpr (!std::is_void_v<std::invoke_result_t<Function&, AsTensor<Arguments>...>> &&
+                       !requires(Function & f, AsTensor<Arguments>... tensors) { as_list(f(tensors...)); }) {
+    static_assert(sizeof(Function) == 0,
+                  "a compiled function returns nothing, a tensor, or a pair, tuple or vector of them");
+  } else {
+    return true;
+  }
+  return false;
 }
 }  // namespace detail
 
@@ -84,6 +106,25 @@ class Compiled : public CompiledStep {
   /// Has the effect of one call of the function. Takes tensors and plain numbers.
   template <class... Arguments>
   auto operator()(const Arguments&... arguments) const {
+    if constexpr (detail::is_compilable<Function, Arguments...>()) {
+      return run(arguments...);
+    } else {
+      return Tensor();
+    }
+  }
+
+  /// Records and plans for arguments like these, changing no state.
+  template <class... Arguments>
+  void prepare(const Arguments&... arguments) const {
+    if constexpr (detail::is_compilable<Function, Arguments...>()) {
+      const std::array<Tensor, sizeof...(Arguments)> tensors{detail::as_argument(arguments)...};
+      plan(tensors, erased(std::index_sequence_for<Arguments...>{}));
+    }
+  }
+
+ private:
+  template <class... Arguments>
+  auto run(const Arguments&... arguments) const {
     using Result = std::decay_t<std::invoke_result_t<Function&, detail::AsTensor<Arguments>...>>;
     const std::array<Tensor, sizeof...(Arguments)> tensors{detail::as_argument(arguments)...};
     [[maybe_unused]] const std::span<Tensor> results =
@@ -100,14 +141,6 @@ class Compiled : public CompiledStep {
     }
   }
 
-  /// Records and plans for arguments like these, changing no state.
-  template <class... Arguments>
-  void prepare(const Arguments&... arguments) const {
-    const std::array<Tensor, sizeof...(Arguments)> tensors{detail::as_argument(arguments)...};
-    plan(tensors, erased(std::index_sequence_for<Arguments...>{}));
-  }
-
- private:
   template <size_t... position>
   detail::StepFunction erased(std::index_sequence<position...> /*positions*/) const {
     return [function = function_.get()]([[maybe_unused]] std::span<const Tensor> tensors) {

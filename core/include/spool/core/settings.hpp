@@ -4,8 +4,8 @@
 
 namespace spool {
 
-/// The most threads that one op uses, process-wide. By default, and at most, the cores that the process may
-/// use. Results are the same bit for bit at any count.
+/// The most threads that one op uses, process-wide. At most the cores that the process started with, and by
+/// default those of them that the calling thread may use. Results are the same bit for bit at any count.
 void set_num_threads(int count);
 int get_num_threads();
 

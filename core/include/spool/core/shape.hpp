@@ -4,6 +4,7 @@
 #include <initializer_list>
 #include <iosfwd>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 namespace spool {
@@ -70,12 +71,19 @@ class Shape {
   int64_t rank_ = 0;
 };
 
+namespace detail {
+/// C++ would take these for a dim in silence, where PyTorch means a flag or a bound.
+template <class T>
+concept NoDim = std::is_same_v<T, bool> || std::is_floating_point_v<T>;
+}  // namespace detail
+
 /// The dims that an op works on: one, as in `sum(x, 1)`, or a list, as in `sum(x, {0, -1})`.
 class DimList : public Shape {
  public:
   using Shape::Shape;
   DimList() = default;
   DimList(int64_t dim) : Shape{dim} {}
+  DimList(detail::NoDim auto) = delete;
   DimList(const Shape& dims) : Shape(dims) {}
 };
 

@@ -10,6 +10,11 @@ namespace spool {
 
 namespace detail {
 struct TensorImpl;
+class Variable;
+
+/// How many threads are recording a step. Only then does anyone need to see what happens to a handle.
+inline constinit int32_t active_recordings = 0;
+inline bool any_recording() noexcept { return __atomic_load_n(&active_recordings, __ATOMIC_RELAXED) != 0; }
 
 /// An intrusive, thread-safe reference count.
 struct Counted {
@@ -33,15 +38,20 @@ class Tensor {
  public:
   Tensor() = default;
   Tensor(const Tensor& other) noexcept : impl_(other.impl_) {
-    if (impl_ != nullptr) impl_->retain();
+    if (impl_ == nullptr) return;
+    impl_->retain();
+    if (detail::any_recording()) copied_from(other);
   }
-  Tensor(Tensor&& other) noexcept : impl_(std::exchange(other.impl_, nullptr)) {}
+  Tensor(Tensor&& other) noexcept : impl_(std::exchange(other.impl_, nullptr)) {
+    if (other.is_followed() || detail::any_recording()) moved_from(other);
+  }
   Tensor& operator=(Tensor other) & noexcept {
     std::swap(impl_, other.impl_);
+    if (is_followed() || detail::any_recording()) assigned_over(other);
     return *this;
   }
   ~Tensor() {
-    if (impl_ != nullptr && impl_->release()) destroy(impl_);
+    if (impl_ != nullptr || is_followed()) drop();
   }
 
   bool defined() const noexcept { return impl_ != nullptr; }
@@ -121,7 +131,12 @@ class Tensor {
 
  private:
   friend struct detail::TensorImpl;
-  static void destroy(detail::Counted* impl) noexcept;
+  friend class detail::Variable;
+  bool is_followed() const noexcept { return __atomic_load_n(&variable_, __ATOMIC_RELAXED) != nullptr; }
+  void copied_from(const Tensor& source) noexcept;
+  void moved_from(Tensor& source) noexcept;
+  void assigned_over(const Tensor& earlier) noexcept;
+  void drop() noexcept;
   void read(const char* who, void* out, size_t count, DType dtype) const;
   void* checked_data(DType dtype, bool writable) const;
   template <class T>
@@ -132,6 +147,7 @@ class Tensor {
   }
 
   detail::Counted* impl_ = nullptr;
+  mutable detail::Variable* variable_ = nullptr;  ///< Set while a compiled step relies on this very handle.
 };
 
 /// The values, with long dims cut short, then shape and dtype.

@@ -47,15 +47,15 @@ class ModuleSequence {
   /// Puts another layer at `index`, under the same name.
   void replace(int64_t index, const AnyModule& layer);
 
-  int64_t size() const { return static_cast<int64_t>(layers_.size()); }
+  int64_t size() const;
   /// Checked; a negative index counts from the end. `model[0].as<nn::Linear>()` gives the layer's own type.
   Module& operator[](int64_t index) const;
   /// For loops such as `for (nn::Module& layer : model)`.
-  const AnyModule* begin() const { return layers_.data(); }
-  const AnyModule* end() const { return layers_.data() + layers_.size(); }
+  const AnyModule* begin() const { return end() - layers_.size(); }
+  const AnyModule* end() const { return layers_.data() + size(); }
 
  protected:
-  ModuleSequence() = default;
+  ModuleSequence();
   explicit ModuleSequence(std::initializer_list<AnyModule> layers);
   void show(Members& members);
 
@@ -64,6 +64,7 @@ class ModuleSequence {
 
   std::vector<AnyModule> layers_;
   std::vector<std::string> names_;
+  Tensor revision_;  ///< Replaced when the list changes, which compiled steps notice.
 };
 
 /// Feeds each layer with the result of the one before.

@@ -138,6 +138,7 @@ class Module {
   [[noreturn]] void rethrow_with_path(const Error& error) const;
 
   std::shared_ptr<bool> training_;
+  Tensor revision_;  ///< Changes when another module is assigned to this one, which compiled steps notice.
 };
 
 /// The base of a module `Self`, which gives members() and a forward() with any arguments and result.

@@ -51,6 +51,7 @@ class Optimizer {
 
   const char* name_;
   std::vector<detail::ParameterGroup> groups_;
+  Tensor revision_;  ///< Replaced when the groups are, which compiled steps notice.
 };
 
 struct SGDOptions {

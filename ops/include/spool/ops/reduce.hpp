@@ -22,6 +22,8 @@ Tensor argmax(const Tensor& x);
 Tensor argmax(const Tensor& x, int64_t dim, bool keepdim = false);
 Tensor argmin(const Tensor& x);
 Tensor argmin(const Tensor& x, int64_t dim, bool keepdim = false);
+void argmax(const Tensor& x, detail::NoDim auto, bool = false) = delete;
+void argmin(const Tensor& x, detail::NoDim auto, bool = false) = delete;
 
 struct VarianceOptions {
   double correction = 1;  ///< Subtracted from the count in the divisor: 0 gives the population's variance.

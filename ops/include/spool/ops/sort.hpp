@@ -19,4 +19,11 @@ ValuesAndIndices topk(const Tensor& x, int64_t k, int64_t dim = -1, bool largest
 ValuesAndIndices max(const Tensor& x, int64_t dim, bool keepdim = false);
 ValuesAndIndices min(const Tensor& x, int64_t dim, bool keepdim = false);
 
+/// A flag comes after the dim, and the larger of a tensor and a number is clamp_min().
+void sort(const Tensor& x, detail::NoDim auto, bool = false) = delete;
+void argsort(const Tensor& x, detail::NoDim auto, bool = false) = delete;
+void topk(const Tensor& x, int64_t k, detail::NoDim auto, bool = false) = delete;
+void max(const Tensor& x, detail::NoDim auto, bool = false) = delete;
+void min(const Tensor& x, detail::NoDim auto, bool = false) = delete;
+
 }  // namespace spool
