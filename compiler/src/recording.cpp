@@ -80,7 +80,13 @@ class StepRecorder final : public Recorder {
         earlier != nullptr && std::ranges::any_of(earlier->leftovers, [](const Leftover& leftover) {
           return !leftover.storage->unique();
         });
-    add_results(call(function, arguments));
+    try {
+      add_results(call(function, arguments));
+    } catch (...) {
+      list_variables();
+      throw;
+    }
+    list_variables();
     for (const Tensor& state : std::exchange(carried_, {})) {
       if (options_.skip_nonfinite && is_floating(state.dtype())) check_finite(state);
     }
@@ -131,10 +137,7 @@ class StepRecorder final : public Recorder {
 
   void accesses_flag(const std::shared_ptr<bool>& flag, bool writes) override {
     auto use = std::ranges::find(recording_.flags, flag, &FlagUse::flag);
-    if (use == recording_.flags.end()) {
-      original_flags_.push_back(*flag);
-      use = recording_.flags.insert(use, {.flag = flag});
-    }
+    if (use == recording_.flags.end()) use = recording_.flags.insert(use, {.flag = flag, .original = *flag});
     if (writes) use->left = true;
     if (!use->left) use->required = *flag;
   }
@@ -193,18 +196,9 @@ class StepRecorder final : public Recorder {
           track(stand_in, {.argument = stand_ins.size() - 1, .was_leaf = argument.is_leaf()});
       tracked_[subject].original_grad = impl(argument).grad;
     }
-    std::vector<Tensor> results;
-    try {
-      const Announcement announced;
-      const ScopedValue seen(variables, &log_);
-      results = function(stand_ins);
-    } catch (...) {
-      list_variables();
-      throw;
-    }
-    for (const Tensor& result : results) log_.ignore(result);
-    list_variables();
-    return results;
+    const Announcement announced;
+    const ScopedValue seen(variables, &log_);
+    return function(stand_ins);
   }
 
   void list_variables() {
@@ -228,8 +222,8 @@ class StepRecorder final : public Recorder {
   }
 
   void restore_host_state() {
-    for (size_t i = 0; i < original_flags_.size(); ++i) {
-      if (recording_.flags[i].left) *recording_.flags[i].flag = original_flags_[i];
+    for (const FlagUse& use : recording_.flags) {
+      if (use.left) *use.flag = use.original;
     }
     // Only what changed is written, since other threads may be reading the rest.
     const auto restore = [](auto& field, const auto& original) {
@@ -245,7 +239,6 @@ class StepRecorder final : public Recorder {
       restore(tensor.result_index, tracked.original_result_index);
       restore(tensor.history_version, tracked.original_history_version);
     }
-    original_flags_.clear();
     tracked_.clear();
     places_.clear();
   }
@@ -334,7 +327,6 @@ class StepRecorder final : public Recorder {
   std::vector<Tensor> carried_;   ///< What the step assigned to variables that it had read.
   std::vector<Tracked> tracked_;  ///< Beside Recording::subjects.
   std::unordered_map<const TensorImpl*, size_t> places_;
-  std::vector<bool> original_flags_;
 };
 
 }  // namespace

@@ -69,6 +69,7 @@ struct GradientLeft {
 
 struct FlagUse {
   std::shared_ptr<bool> flag;
+  bool original;  ///< As the recording found it.
   std::optional<bool> required;
   std::optional<bool> left;
 };

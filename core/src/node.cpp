@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "core/src/context.hpp"
+#include "core/src/variable.hpp"
 
 namespace spool::detail {
 namespace {
@@ -60,7 +61,11 @@ void record_node(const Op& op, const Attrs& attrs, Inputs inputs, std::span<cons
     edge.layout = input.layout;
     edge.node = input.node;
     edge.result_index = input.result_index;
-    if (input.requires_grad && !input.node) edge.leaf = inputs[i];
+    if (input.requires_grad && !input.node) {
+      edge.leaf = inputs[i];
+      // It is no variable of the closure, even if the history outlives the step.
+      if (recording() && context.recorder->variables != nullptr) context.recorder->variables->ignore(edge.leaf);
+    }
     if (declared(op.saves_inputs, i)) edge.saved = save(inputs[i]);
   }
   node->results.resize(results.size());

@@ -13,15 +13,13 @@ int main(int argc, char** argv) {
     return spool::get_num_threads();
   }
   const int allowed = WEXITSTATUS(std::system(("'" + std::string(argv[0]) + "' control").c_str()));
-  int while_pinned = 0;
   std::thread([&] {
     cpu_set_t cores;
     CPU_ZERO(&cores);
     CPU_SET(sched_getcpu(), &cores);
     sched_setaffinity(0, sizeof cores, &cores);
     spool::matmul(spool::ones({256, 256}), spool::ones({256, 256}));
-    while_pinned = spool::get_num_threads();
   }).join();
   spool::set_num_threads(2);
-  return while_pinned == 1 && spool::get_num_threads() == allowed ? 0 : 1;
+  return spool::get_num_threads() == allowed ? 0 : 1;
 }

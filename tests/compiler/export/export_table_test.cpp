@@ -34,7 +34,7 @@ bool may_be_refused(const std::string& op) {
 /// With the inputs as arguments, so that nothing is computed at export.
 CompiledStep prepared_row(const Row& row, const Tensors& inputs) {
   const CompiledStep step = compile([] {});
-  detail::Step::of(step).plan_for(inputs, [&](std::span<const Tensor> given) {
+  detail::Step::of(step).prepare(inputs, [&](std::span<const Tensor> given) {
     return result_and_gradients(row, {given.begin(), given.end()});
   });
   return step;
