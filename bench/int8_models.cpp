@@ -4,8 +4,8 @@
 #include <spool/spool.hpp>
 
 #include "bench/timing.hpp"
-#include "core/src/context.hpp"
-#include "ops/src/kernels/int8.hpp"
+#include "core/internal/context.hpp"
+#include "ops/quant/kernels/int8.hpp"
 
 using namespace spool;
 

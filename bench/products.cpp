@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "bench/timing.hpp"
-#include "ops/src/kernels/gemm.hpp"
+#include "ops/internal/kernels/gemm.hpp"
 
 #ifdef SPOOL_OPENBLAS
 #include <cblas.h>

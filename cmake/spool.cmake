@@ -5,8 +5,9 @@ find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(Threads REQUIRED)
 
 spool_add_library(spool "Automatic differentiation and fast training for small networks")
-foreach(layer core ops autograd compiler nn)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/src/*.cpp)
+foreach(layer core ops autograd compiler targets nn)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/targets/cuda/[^/]*$")
   target_sources(spool PRIVATE ${sources})
   spool_public_headers(spool ${PROJECT_SOURCE_DIR}/${layer}/include)
 endforeach()
@@ -34,8 +35,8 @@ set(SPOOL_HIGHWAY_DEFINITIONS HWY_BROKEN_EMU128=0 "HWY_DISABLED_TARGETS=~(${vect
 target_compile_definitions(spool PRIVATE ${SPOOL_HIGHWAY_DEFINITIONS})
 
 # Only the files named here see OpenMP and OpenBLAS, so switching either off recompiles nothing else.
-set(openmp_sources core/src/parallel.cpp ops/src/kernels/gemm_f64.cpp)
-set(openblas_sources ops/src/kernels/gemm_f64.cpp)
+set(openmp_sources core/src/parallel.cpp ops/matmul/kernels/gemm_f64.cpp)
+set(openblas_sources ops/matmul/kernels/gemm_f64.cpp)
 if(SPOOL_OPENMP)
   find_package(OpenMP REQUIRED COMPONENTS CXX)
   set_property(SOURCE ${openmp_sources} PROPERTY COMPILE_FLAGS ${OpenMP_CXX_FLAGS})

@@ -5,7 +5,7 @@ find_library(CSV_LIBRARY csv REQUIRED)
 find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 spool_add_library(spool_io "Spool's readers and writers of tensors, data sets and checkpoints" ${sources})
 spool_public_headers(spool_io ${CMAKE_CURRENT_SOURCE_DIR}/include)
 if(NOT CSV_INCLUDE_DIR IN_LIST CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES)

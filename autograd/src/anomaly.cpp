@@ -4,9 +4,9 @@
 #include <cmath>
 #include <optional>
 
-#include "core/src/context.hpp"
-#include "core/src/tensor_impl.hpp"
-#include "ops/src/copy.hpp"
+#include "core/internal/context.hpp"
+#include "core/internal/tensor_impl.hpp"
+#include "ops/internal/copy.hpp"
 
 namespace spool {
 

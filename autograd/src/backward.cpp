@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <thread>
 
-#include "autograd/src/exchange.hpp"
-#include "core/src/apply.hpp"
-#include "core/src/context.hpp"
-#include "core/src/warn.hpp"
-#include "ops/src/sparse/dispatch.hpp"
+#include "autograd/internal/exchange.hpp"
+#include "core/internal/apply.hpp"
+#include "core/internal/context.hpp"
+#include "core/internal/warn.hpp"
+#include "ops/internal/sparse/dispatch.hpp"
 
 namespace spool {
 
@@ -82,7 +82,7 @@ void Tensor::backward(BackwardOptions options) const { backward(Tensor(), option
 
 void Tensor::backward(const Tensor& seed, BackwardOptions options) const {
   // Every rule runs before any grad() changes, so that an error leaves them all as they were.
-  PoolVector<LeafGradient> found = leaf_gradients(
+  CachedVector<LeafGradient> found = leaf_gradients(
       *this, seed, {"backward", options.retain_graph || options.create_graph, options.create_graph});
   const ScopedValue mode(context.grad_enabled, options.create_graph);
   for (auto& [leaf, gradient] : found) gradient = in_layout_of(leaf, std::move(gradient));

@@ -4,11 +4,11 @@
 
 #include <optional>
 
+#include "autograd/internal/tape.hpp"
 #include "autograd/src/host_call.hpp"
-#include "autograd/src/tape.hpp"
-#include "core/src/apply.hpp"
-#include "core/src/context.hpp"
-#include "core/src/value_reads.hpp"
+#include "core/internal/apply.hpp"
+#include "core/internal/context.hpp"
+#include "core/internal/value_reads.hpp"
 
 namespace spool::detail {
 

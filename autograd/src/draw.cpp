@@ -2,9 +2,9 @@
 
 #include <unordered_map>
 
-#include "autograd/src/tape.hpp"
-#include "core/src/apply.hpp"
-#include "core/src/dot.hpp"
+#include "autograd/internal/tape.hpp"
+#include "core/internal/apply.hpp"
+#include "core/internal/dot.hpp"
 
 namespace spool {
 

@@ -5,8 +5,8 @@
 
 #include <cmath>
 
-#include "core/src/apply.hpp"
-#include "core/src/context.hpp"
+#include "core/internal/apply.hpp"
+#include "core/internal/context.hpp"
 
 namespace spool {
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <optional>
 
-#include "core/src/apply.hpp"
-#include "core/src/context.hpp"
-#include "core/src/random_state.hpp"
+#include "core/internal/apply.hpp"
+#include "core/internal/context.hpp"
+#include "core/internal/random_state.hpp"
 
 namespace spool::detail {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/src/op.hpp"
+#include "core/internal/op.hpp"
 
 namespace spool::detail {
 

@@ -2,8 +2,8 @@
 #include <spool/ops/create.hpp>
 #include <spool/ops/views.hpp>
 
-#include "core/src/apply.hpp"
-#include "core/src/context.hpp"
+#include "core/internal/apply.hpp"
+#include "core/internal/context.hpp"
 
 namespace spool {
 

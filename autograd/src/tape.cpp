@@ -1,4 +1,4 @@
-#include "autograd/src/tape.hpp"
+#include "autograd/internal/tape.hpp"
 
 #include <spool/ops/arithmetic.hpp>
 #include <spool/ops/reduce.hpp>
@@ -7,9 +7,9 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "core/src/context.hpp"
-#include "core/src/warn.hpp"
-#include "ops/src/elementwise.hpp"
+#include "core/internal/context.hpp"
+#include "core/internal/warn.hpp"
+#include "ops/internal/elementwise.hpp"
 
 namespace spool::detail {
 namespace {
@@ -88,7 +88,7 @@ class TapeWalk {
 
   /// `reached(node)` sees each node once its results' gradients are complete.
   template <class Reached>
-  PoolVector<LeafGradient> run(Tensor seed, const Reached& reached) {
+  CachedVector<LeafGradient> run(Tensor seed, const Reached& reached) {
     const TensorImpl& root = impl(root_);
     add_to(root.node ? root.node->results[root.result_index].grad : total_of(root_), std::move(seed));
     for (const Ref<Node>& node : nodes_) {
@@ -159,10 +159,10 @@ class TapeWalk {
 
   const Tensor& root_;
   TapeOptions options_;
-  PoolVector<Ref<Node>> nodes_;
-  PoolVector<LeafGradient> leaves_;
+  CachedVector<Ref<Node>> nodes_;
+  CachedVector<LeafGradient> leaves_;
   std::unordered_map<const TensorImpl*, size_t, std::hash<const TensorImpl*>, std::equal_to<>,
-                     PoolAllocator<Place>>
+                     CachingAllocator<Place>>
       leaf_places_;
   ScopedValue<bool> mode_;
 };
@@ -187,8 +187,8 @@ Tensor fit_to_input(const Op& op, Tensor gradient, const Shape& wanted, DType dt
   return gradient.dtype() == dtype ? gradient : gradient.to(dtype);
 }
 
-PoolVector<Ref<Node>> nodes_behind(const Tensor& root) {
-  PoolVector<Ref<Node>> nodes;
+CachedVector<Ref<Node>> nodes_behind(const Tensor& root) {
+  CachedVector<Ref<Node>> nodes;
   nodes.reserve(32);
   const auto visit = [&](const Ref<Node>& node) {
     if (!node || node->visited) return;
@@ -234,7 +234,7 @@ TensorList gradients_of(const Tensor& root, const Tensor& seed, Inputs targets, 
     return false;
   });
   TensorList gradients(targets.size());
-  const PoolVector<LeafGradient> leaves = walk.run(std::move(first), [&](const Node& node) {
+  const CachedVector<LeafGradient> leaves = walk.run(std::move(first), [&](const Node& node) {
     for (size_t i = 0; i < targets.size(); ++i) {
       if (impl(targets[i]).node.get() == &node)
         gradients[i] = node.results[impl(targets[i]).result_index].grad;
@@ -248,7 +248,8 @@ TensorList gradients_of(const Tensor& root, const Tensor& seed, Inputs targets, 
   return gradients;
 }
 
-PoolVector<LeafGradient> leaf_gradients(const Tensor& root, const Tensor& seed, const TapeOptions& options) {
+CachedVector<LeafGradient> leaf_gradients(const Tensor& root, const Tensor& seed,
+                                          const TapeOptions& options) {
   Tensor first = checked_seed(options.who, root, seed);
   TapeWalk walk(root, options);
   if (const Op* op = walk.meets_lost_history()) fail(options.who, lost_history_rule, op->name);

@@ -1,11 +1,11 @@
-#include "core/src/apply.hpp"
+#include "core/internal/apply.hpp"
 
 #include <algorithm>
 #include <optional>
 
-#include "core/src/backend.hpp"
-#include "core/src/context.hpp"
-#include "core/src/dtypes.hpp"
+#include "core/internal/backend.hpp"
+#include "core/internal/context.hpp"
+#include "core/internal/dtypes.hpp"
 
 namespace spool::detail {
 namespace {
@@ -155,10 +155,10 @@ class KernelCall {
     Kernel kernel;
     op_.choose(call, kernel);
     const auto scratch_bytes = static_cast<size_t>(kernel.scratch_bytes);
-    void* scratch = scratch_bytes > 0 ? pool_allocate(scratch_bytes) : nullptr;
+    void* scratch = scratch_bytes > 0 ? allocate_block(scratch_bytes) : nullptr;
     Fault fault;
     const bool ok = kernel.run({addresses, addresses + max_inputs, scratch}, fault);
-    if (scratch != nullptr) pool_free(scratch, scratch_bytes);
+    if (scratch != nullptr) free_block(scratch, scratch_bytes);
     if (!ok) throw_fault(op_.name, fault);
   }
 

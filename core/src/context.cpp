@@ -1,4 +1,4 @@
-#include "core/src/context.hpp"
+#include "core/internal/context.hpp"
 
 #include <spool/core/settings.hpp>
 

@@ -3,7 +3,7 @@
 #include <bit>
 #include <limits>
 
-#include "core/src/dtypes.hpp"
+#include "core/internal/dtypes.hpp"
 
 namespace spool::detail {
 namespace {

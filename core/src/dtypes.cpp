@@ -1,9 +1,9 @@
-#include "core/src/dtypes.hpp"
+#include "core/internal/dtypes.hpp"
 
 #include <algorithm>
 #include <optional>
 
-#include "core/src/tensor_impl.hpp"
+#include "core/internal/tensor_impl.hpp"
 
 namespace spool {
 

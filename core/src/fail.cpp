@@ -1,6 +1,6 @@
-#include "core/src/fail.hpp"
+#include "core/internal/fail.hpp"
 
-#include "core/src/kernel.hpp"
+#include "core/internal/kernel.hpp"
 
 namespace spool::detail {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/src/fail.hpp"
-#include "core/src/tensor_impl.hpp"
+#include "core/internal/fail.hpp"
+#include "core/internal/tensor_impl.hpp"
 
 namespace spool::detail {
 

@@ -1,10 +1,10 @@
-#include "core/src/node.hpp"
+#include "core/internal/node.hpp"
 
 #include <algorithm>
 #include <atomic>
 
-#include "core/src/context.hpp"
-#include "core/src/variable.hpp"
+#include "core/internal/context.hpp"
+#include "core/internal/variable.hpp"
 
 namespace spool::detail {
 namespace {
@@ -64,7 +64,8 @@ void record_node(const Op& op, const Attrs& attrs, Inputs inputs, std::span<cons
     if (input.requires_grad && !input.node) {
       edge.leaf = inputs[i];
       // It is no variable of the closure, even if the history outlives the step.
-      if (recording() && context.recorder->variables != nullptr) context.recorder->variables->ignore(edge.leaf);
+      if (recording() && context.recorder->variables != nullptr)
+        context.recorder->variables->ignore(edge.leaf);
     }
     if (declared(op.saves_inputs, i)) edge.saved = save(inputs[i]);
   }

@@ -1,4 +1,4 @@
-#include "core/src/op.hpp"
+#include "core/internal/op.hpp"
 
 namespace spool::detail {
 namespace {

@@ -1,8 +1,8 @@
-#include "core/src/operand.hpp"
+#include "core/internal/operand.hpp"
 
 #include <algorithm>
 
-#include "core/src/fail.hpp"
+#include "core/internal/fail.hpp"
 
 namespace spool::detail {
 namespace {

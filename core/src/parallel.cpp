@@ -1,4 +1,4 @@
-#include "core/src/parallel.hpp"
+#include "core/internal/parallel.hpp"
 
 #include <pthread.h>
 
@@ -8,7 +8,7 @@
 #include <atomic>
 #include <cstdio>
 
-#include "core/src/fail.hpp"
+#include "core/internal/fail.hpp"
 
 #ifdef _OPENMP
 #include <omp.h>

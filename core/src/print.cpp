@@ -3,9 +3,9 @@
 #include <cmath>
 #include <ostream>
 
-#include "core/src/context.hpp"
-#include "core/src/dtypes.hpp"
-#include "core/src/node.hpp"
+#include "core/internal/context.hpp"
+#include "core/internal/dtypes.hpp"
+#include "core/internal/node.hpp"
 
 namespace spool {
 

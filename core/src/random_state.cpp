@@ -1,12 +1,12 @@
-#include "core/src/random_state.hpp"
+#include "core/internal/random_state.hpp"
 
 #include <spool/core/from_memory.hpp>
 #include <spool/core/settings.hpp>
 
 #include <atomic>
 
-#include "core/src/apply.hpp"
-#include "core/src/context.hpp"
+#include "core/internal/apply.hpp"
+#include "core/internal/context.hpp"
 
 namespace spool::detail {
 namespace {

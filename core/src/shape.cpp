@@ -2,7 +2,7 @@
 
 #include <ostream>
 
-#include "core/src/fail.hpp"
+#include "core/internal/fail.hpp"
 
 namespace spool {
 

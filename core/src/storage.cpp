@@ -1,6 +1,6 @@
-#include "core/src/storage.hpp"
+#include "core/internal/storage.hpp"
 
-#include "core/src/backend.hpp"
+#include "core/internal/backend.hpp"
 
 namespace spool::detail {
 
@@ -14,7 +14,7 @@ Backend& backend_of(Device device) {
 
 Ref<Storage> Storage::allocate(int64_t bytes, Device device) {
   auto storage = Ref<Storage>::adopt(new Storage);
-  storage->data = device == Device::cpu ? static_cast<std::byte*>(pool_allocate(static_cast<size_t>(bytes)))
+  storage->data = device == Device::cpu ? static_cast<std::byte*>(allocate_block(static_cast<size_t>(bytes)))
                                         : backend_of(device).allocate(bytes);
   storage->device = device;
   storage->bytes = bytes;
@@ -33,7 +33,7 @@ Ref<Storage> Storage::borrow(const void* memory, int64_t bytes, bool read_only) 
 void Storage::destroy(Storage* storage) noexcept {
   if (storage->kind == Kind::owned && storage->data != nullptr) {
     if (storage->device == Device::cpu) {
-      pool_free(storage->data, static_cast<size_t>(storage->bytes));
+      free_block(storage->data, static_cast<size_t>(storage->bytes));
     } else {
       cuda_backend->release(storage->data, storage->bytes);
     }

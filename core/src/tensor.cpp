@@ -1,9 +1,9 @@
 #include <spool/core/tensor.hpp>
 
-#include "core/src/apply.hpp"
-#include "core/src/context.hpp"
-#include "core/src/dtypes.hpp"
-#include "core/src/warn.hpp"
+#include "core/internal/apply.hpp"
+#include "core/internal/context.hpp"
+#include "core/internal/dtypes.hpp"
+#include "core/internal/warn.hpp"
 
 namespace spool {
 

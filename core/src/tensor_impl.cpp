@@ -1,9 +1,9 @@
-#include "core/src/tensor_impl.hpp"
+#include "core/internal/tensor_impl.hpp"
 
-#include "core/src/context.hpp"
-#include "core/src/dtypes.hpp"
-#include "core/src/node.hpp"
-#include "core/src/value_reads.hpp"
+#include "core/internal/context.hpp"
+#include "core/internal/dtypes.hpp"
+#include "core/internal/node.hpp"
+#include "core/internal/value_reads.hpp"
 
 namespace spool::detail {
 

@@ -1,8 +1,8 @@
-#include "core/src/variable.hpp"
+#include "core/internal/variable.hpp"
 
 #include <mutex>
 
-#include "core/src/context.hpp"
+#include "core/internal/context.hpp"
 
 namespace spool {
 namespace detail {

@@ -1,11 +1,11 @@
-#include "core/src/warn.hpp"
+#include "core/internal/warn.hpp"
 
 #include <spool/core/warnings.hpp>
 
 #include <cstdio>
 #include <mutex>
 
-#include "core/src/context.hpp"
+#include "core/internal/context.hpp"
 
 namespace spool::detail {
 namespace {

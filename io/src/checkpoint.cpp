@@ -4,11 +4,11 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include "core/src/random_state.hpp"
+#include "core/internal/random_state.hpp"
 #include "io/src/file.hpp"
 #include "io/src/safetensors.hpp"
 #include "io/src/stored_type.hpp"
-#include "nn/src/state.hpp"
+#include "nn/internal/state.hpp"
 
 namespace spool::detail {
 namespace {

@@ -11,7 +11,7 @@
 #include <filesystem>
 #include <system_error>
 
-#include "core/src/tensor_impl.hpp"
+#include "core/internal/tensor_impl.hpp"
 
 namespace spool::detail {
 namespace {

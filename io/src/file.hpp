@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/src/fail.hpp"
+#include "core/internal/fail.hpp"
 
 namespace spool::detail {
 

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "core/src/tensor_impl.hpp"
+#include "core/internal/tensor_impl.hpp"
 #include "io/src/file.hpp"
 #include "io/src/stored_type.hpp"
 

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <tuple>
 
-#include "core/src/tensor_impl.hpp"
+#include "core/internal/tensor_impl.hpp"
 #include "io/src/file.hpp"
 #include "io/src/text.hpp"
 

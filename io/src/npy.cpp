@@ -7,7 +7,7 @@
 #include <cstring>
 #include <optional>
 
-#include "core/src/tensor_impl.hpp"
+#include "core/internal/tensor_impl.hpp"
 #include "io/src/file.hpp"
 #include "io/src/stored_type.hpp"
 

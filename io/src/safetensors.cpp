@@ -5,7 +5,7 @@
 #include <cstring>
 #include <set>
 
-#include "core/src/tensor_impl.hpp"
+#include "core/internal/tensor_impl.hpp"
 #include "io/src/file.hpp"
 #include "io/src/json.hpp"
 #include "io/src/stored_type.hpp"

@@ -7,7 +7,7 @@
 #include <spool/ops/reduce.hpp>
 #include <spool/ops/views.hpp>
 
-#include "core/src/dtypes.hpp"
+#include "core/internal/dtypes.hpp"
 #include "mpi/src/exchange.hpp"
 
 namespace spool::detail {

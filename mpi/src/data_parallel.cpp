@@ -9,14 +9,14 @@
 #include <thread>
 #include <unordered_map>
 
-#include "autograd/src/exchange.hpp"
-#include "core/src/apply.hpp"
-#include "core/src/context.hpp"
-#include "core/src/random_state.hpp"
+#include "autograd/internal/exchange.hpp"
+#include "core/internal/apply.hpp"
+#include "core/internal/context.hpp"
+#include "core/internal/random_state.hpp"
 #include "mpi/src/batch_norm.hpp"
 #include "mpi/src/exchange.hpp"
 #include "mpi/src/world.hpp"
-#include "nn/src/replicas.hpp"
+#include "nn/internal/replicas.hpp"
 
 namespace spool::detail {
 namespace {

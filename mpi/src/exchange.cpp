@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <bit>
 
-#include "core/src/apply.hpp"
-#include "core/src/context.hpp"
-#include "core/src/dtypes.hpp"
+#include "core/internal/apply.hpp"
+#include "core/internal/context.hpp"
+#include "core/internal/dtypes.hpp"
 #include "mpi/src/world.hpp"
-#include "ops/src/pointwise.hpp"
+#include "ops/internal/promotion.hpp"
 
 namespace spool::detail {
 namespace {

@@ -1,7 +1,7 @@
 // The ops that combine tensors over all ranks. Each can fail, so a compiled step runs them before it changes
 // any state.
 #pragma once
-#include "core/src/op.hpp"
+#include "core/internal/op.hpp"
 
 namespace spool::detail {
 

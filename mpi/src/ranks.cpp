@@ -5,12 +5,12 @@
 
 #include <cmath>
 
-#include "core/src/apply.hpp"
-#include "core/src/context.hpp"
-#include "core/src/random_state.hpp"
+#include "core/internal/apply.hpp"
+#include "core/internal/context.hpp"
+#include "core/internal/random_state.hpp"
 #include "mpi/src/exchange.hpp"
 #include "mpi/src/world.hpp"
-#include "nn/src/replicas.hpp"
+#include "nn/internal/replicas.hpp"
 
 namespace spool::detail {
 

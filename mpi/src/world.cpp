@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "core/src/fail.hpp"
+#include "core/internal/fail.hpp"
 
 namespace spool::detail {
 namespace {

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/src/kernel.hpp"
+#include "core/internal/kernel.hpp"
 
 namespace spool::detail {
 

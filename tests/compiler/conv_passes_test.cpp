@@ -1,12 +1,12 @@
 // The passes for convolutions and pooling, each alone and all together, against eager code. The values are
 // whole numbers, so every order of summing gives the same result.
-#include "compiler/src/cpu/conv_passes.hpp"
+#include "targets/cpu/conv_passes.hpp"
 
 #include <spool/spool.hpp>
 
 #include <cmath>
 
-#include "compiler/src/cpu/program.hpp"
+#include "targets/cpu/program.hpp"
 #include "tests/support/dice.hpp"
 #include "tests/support/plans.hpp"
 

@@ -1,4 +1,4 @@
-#include "compiler/src/packing.hpp"
+#include "compiler/memory/packing.hpp"
 #include "tests/support/classifier.hpp"
 #include "tests/support/plans.hpp"
 #include "tests/support/sequence.hpp"

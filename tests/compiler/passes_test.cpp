@@ -1,8 +1,8 @@
 // Each target-neutral pass, the chains and the loss passes, alone on a recorded graph.
-#include "compiler/src/passes/passes.hpp"
+#include "compiler/internal/passes.hpp"
 
-#include "compiler/src/cpu/elementwise_chains.hpp"
-#include "compiler/src/cpu/loss_passes.hpp"
+#include "targets/cpu/elementwise_chains.hpp"
+#include "targets/cpu/loss_passes.hpp"
 #include "tests/support/classifier.hpp"
 #include "tests/support/plans.hpp"
 

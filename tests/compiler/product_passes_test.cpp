@@ -1,11 +1,11 @@
 // The passes that move work into a product, each alone on a recorded graph, and then against eager code.
-#include "compiler/src/cpu/product_passes.hpp"
+#include "targets/cpu/product_passes.hpp"
 
 #include <spool/spool.hpp>
 
 #include <cmath>
 
-#include "compiler/src/passes/passes.hpp"
+#include "compiler/internal/passes.hpp"
 #include "tests/support/plans.hpp"
 
 namespace spool::test {

@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <thread>
 
-#include "core/src/parallel.hpp"
-#include "core/src/pool.hpp"
+#include "core/internal/block_cache.hpp"
+#include "core/internal/parallel.hpp"
 #include "tests/support/expect.hpp"
 #include "tests/support/sequence.hpp"
 #include "tests/support/system_calls.hpp"
@@ -31,14 +31,14 @@ TEST_CASE("pool: 100,000 steps with changing batch sizes stay within a small par
     };
     train(10'000);
     CHECK(system_calls_of([&] { train(90'000); }).allocations == 0);
-    CHECK(detail::pool_cached_bytes() < detail::pool_bound / 100);
+    CHECK(detail::cached_bytes() < detail::block_cache_bound / 100);
   }).join();
 }
 
 TEST_CASE("pool: it keeps no more than its bound, and a block may be freed by another thread") {
   for (size_t megabytes = 20; megabytes < 300; megabytes += 30) {
-    detail::pool_free(detail::pool_allocate(megabytes << 20), megabytes << 20);
-    CHECK(detail::pool_cached_bytes() <= detail::pool_bound);
+    detail::free_block(detail::allocate_block(megabytes << 20), megabytes << 20);
+    CHECK(detail::cached_bytes() <= detail::block_cache_bound);
   }
   Tensor outlives_its_thread;
   std::jthread([&] { outlives_its_thread = ones({100}); }).join();

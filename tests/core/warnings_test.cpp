@@ -33,25 +33,24 @@ TEST_CASE("warnings: backward() with create_graph names grad()") {
 }
 
 template <class Second>
-constexpr int calls_that_take = int{requires(Tensor x, Second second){var(x, second);
-}  // namespace
+constexpr int calls_that_take = int {
+  requires(Tensor x, Second second) { var(x, second); }  // namespace
 }  // namespace spool::test
-+ int{requires(Tensor x, Second second){stddev(x, second);
++ int {
+  requires(Tensor x, Second second) { stddev(x, second); }
 }
++ int {
+  requires(Tensor x, Second second) { sum(x, second); }
 }
-+ int{requires(Tensor x, Second second){sum(x, second);
++ int {
+  requires(Tensor x, Second second) { max(x, second); }
 }
-}
-+ int{requires(Tensor x, Second second){max(x, second);
-}
-}
-+ int{requires(Tensor x, Second second){argmin(x, second);
-}
++ int {
+  requires(Tensor x, Second second) { argmin(x, second); }
 }
 + int{requires(Tensor x, Second second){sort(x, second);
-}
-}
-;
+}  // namespace
+};  // namespace spool::test
 static_assert(calls_that_take<int> == 6 && calls_that_take<size_t> == 6);
 static_assert(calls_that_take<bool> == 0 && calls_that_take<double> == 0, "a flag or a bound is no dim");
 

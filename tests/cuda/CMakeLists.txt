@@ -2,7 +2,7 @@
 file(GLOB cuda_tests CONFIGURE_DEPENDS *.cpp)
 add_library(cuda_test_cases OBJECT ${cuda_tests})
 spool_configure(cuda_test_cases)
-target_include_directories(cuda_test_cases PRIVATE ${PROJECT_SOURCE_DIR}/cuda/include)
+target_include_directories(cuda_test_cases PRIVATE ${PROJECT_SOURCE_DIR}/targets/cuda/include)
 target_link_libraries(cuda_test_cases PRIVATE test_support)
 
 foreach(backend spool_cuda spool_cuda_on_host)

@@ -19,13 +19,13 @@ for target in "$@"; do
     safetensors) sources=(io/src/{safetensors,json,stored_type}.cpp) ;;
     npy | idx) sources=(io/src/{"$target",stored_type}.cpp) ;;
     libsvm) sources=(io/src/{libsvm,text}.cpp) ;;
-    csv) sources=(io/src/{csv,csv_{date,encoding,number,rows,screen,survey,table},json,text}.cpp) ;;
+    csv) sources=(io/src/{csv/csv{,_{date,encoding,number,rows,screen,survey,table}},json,text}.cpp) ;;
     *) echo "there is no reader named $target" >&2 && exit 1 ;;
   esac
   out=$build/fuzz/$target
   mkdir -p "$out/corpus"
   objects=()
-  for source in "${sources[@]}" io/src/file.cpp core/src/pool.cpp tests/fuzz/targets.cpp; do
+  for source in "${sources[@]}" io/src/file.cpp core/src/block_cache.cpp tests/fuzz/targets.cpp; do
     objects+=("$build/fuzz/$(basename "$source").o")
     [[ ${compiled[$source]:-} ]] || "${compiler[@]}" -c "$source" -o "${objects[-1]}"
     compiled[$source]=yes

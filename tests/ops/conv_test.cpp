@@ -6,7 +6,7 @@
 #include <spool/ops/pool.hpp>
 #include <spool/ops/views.hpp>
 
-#include "ops/src/conv.hpp"
+#include "ops/internal/conv.hpp"
 #include "tests/support/conv_reference.hpp"
 #include "tests/support/dice.hpp"
 #include "tests/support/expect.hpp"

@@ -1,5 +1,5 @@
 // The product kernels on raw buffers: every form, edge and epilogue against sums in double.
-#include "ops/src/kernels/gemm.hpp"
+#include "ops/internal/kernels/gemm.hpp"
 
 #include <doctest/doctest.h>
 
@@ -8,7 +8,7 @@
 #include <iterator>
 #include <vector>
 
-#include "ops/src/kernels/gemm_f64.hpp"
+#include "ops/matmul/kernels/gemm_f64.hpp"
 
 namespace spool::kernels {
 namespace {

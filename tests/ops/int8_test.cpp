@@ -1,4 +1,4 @@
-#include "ops/src/kernels/int8.hpp"
+#include "ops/quant/kernels/int8.hpp"
 
 #include <spool/core/settings.hpp>
 #include <spool/ops/activations.hpp>
@@ -12,7 +12,7 @@
 #include <cmath>
 #include <random>
 
-#include "core/src/context.hpp"
+#include "core/internal/context.hpp"
 #include "tests/support/expect.hpp"
 
 namespace spool::test {

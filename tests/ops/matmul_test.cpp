@@ -8,7 +8,7 @@
 #include <limits>
 #include <string>
 
-#include "core/src/context.hpp"
+#include "core/internal/context.hpp"
 #include "tests/support/expect.hpp"
 
 namespace spool::test {

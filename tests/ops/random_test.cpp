@@ -10,7 +10,7 @@
 
 #include <cmath>
 
-#include "ops/src/kernels/random.hpp"
+#include "ops/random/kernels/random.hpp"
 #include "tests/support/expect.hpp"
 
 namespace spool::test {

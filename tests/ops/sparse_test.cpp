@@ -15,7 +15,7 @@
 
 #include <cmath>
 
-#include "ops/src/sparse/dispatch.hpp"
+#include "ops/internal/sparse/dispatch.hpp"
 #include "tests/support/expect.hpp"
 
 using namespace spool;

@@ -1,4 +1,4 @@
-#include "ops/src/kernels/stream.hpp"
+#include "ops/elementwise/kernels/stream.hpp"
 
 #include <spool/spool.hpp>
 

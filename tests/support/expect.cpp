@@ -6,8 +6,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "core/src/parallel.hpp"
-#include "core/src/tensor_impl.hpp"
+#include "core/internal/parallel.hpp"
+#include "core/internal/tensor_impl.hpp"
 
 namespace spool::test {
 

@@ -5,7 +5,7 @@
 #include <array>
 #include <cstdlib>
 
-#include "core/src/tensor_impl.hpp"
+#include "core/internal/tensor_impl.hpp"
 #include "tests/support/files.hpp"
 
 namespace spool::test {

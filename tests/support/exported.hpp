@@ -2,7 +2,7 @@
 #pragma once
 #include <spool/compiler/export_c.hpp>
 
-#include "compiler/src/c/kernels/model.h"
+#include "targets/c/kernels/model.h"
 #include "tests/support/expect.hpp"
 #include "tests/support/paths.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compiler/src/step.hpp"
+#include "compiler/internal/step.hpp"
 
 namespace spool::test {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 #include <spool/compiler/compile.hpp>
 
-#include "compiler/src/memory_plan.hpp"
+#include "compiler/internal/memory_plan.hpp"
 #include "tests/support/expect.hpp"
 
 namespace spool::test {

@@ -7,7 +7,7 @@
 #include <new>
 #include <string_view>
 
-#include "core/src/context.hpp"
+#include "core/internal/context.hpp"
 
 namespace {
 

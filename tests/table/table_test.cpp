@@ -10,7 +10,7 @@
 #include <cstdlib>
 #include <set>
 
-#include "core/src/context.hpp"
+#include "core/internal/context.hpp"
 #include "tests/support/expect.hpp"
 #include "tests/table/driver.hpp"
 

@@ -6,10 +6,10 @@
 #include <cstdlib>
 #include <set>
 
-#include "compiler/src/c/emitter.hpp"
-#include "compiler/src/c/files.hpp"
-#include "compiler/src/step.hpp"
-#include "ops/src/updates.hpp"
+#include "compiler/internal/step.hpp"
+#include "ops/internal/updates.hpp"
+#include "targets/c/emitter.hpp"
+#include "targets/c/files.hpp"
 #include "tests/support/exported.hpp"
 #include "tests/table/driver.hpp"
 

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/src/apply.hpp"
-#include "ops/src/quantize.hpp"
+#include "core/internal/apply.hpp"
+#include "ops/internal/quantize.hpp"
 #include "tests/support/conv_reference.hpp"
 #include "tests/table/table.hpp"
 

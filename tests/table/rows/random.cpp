@@ -1,4 +1,4 @@
-// The random ops, against the definition in ops/src/random.hpp, and the int8 ops.
+// The random ops, against the definition in ops/internal/random.hpp, and the int8 ops.
 #include <spool/ops/arithmetic.hpp>
 #include <spool/ops/create.hpp>
 #include <spool/ops/quantize.hpp>

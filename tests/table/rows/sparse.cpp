@@ -11,7 +11,7 @@
 
 #include <cmath>
 
-#include "ops/src/sparse/dispatch.hpp"
+#include "ops/internal/sparse/dispatch.hpp"
 #include "tests/table/table.hpp"
 
 namespace spool::test {

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "core/src/tensor_impl.hpp"
+#include "core/internal/tensor_impl.hpp"
 #include "tests/support/expect.hpp"
 #include "tests/table/table.hpp"
 

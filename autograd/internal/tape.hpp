@@ -1,0 +1,31 @@
+// The walk back through the history.
+#pragma once
+#include "core/internal/node.hpp"
+
+namespace spool::detail {
+
+struct TapeOptions {
+  const char* who;
+  bool retain_graph;
+  bool create_graph;
+};
+
+/// Undoes broadcasting and type promotion, for every op at once.
+Tensor fit_to_input(const Op& op, Tensor gradient, const Shape& wanted, DType dtype);
+
+/// Every node that `root` depends on, the latest first.
+CachedVector<Ref<Node>> nodes_behind(const Tensor& root);
+/// Whether a backward pass from here could still reach a leaf.
+bool has_live_history(const Tensor& root);
+
+/// The gradients of `targets`; undefined where none arrives. An undefined `seed` stands for 1.
+TensorList gradients_of(const Tensor& root, const Tensor& seed, Inputs targets, const TapeOptions& options);
+
+struct LeafGradient {
+  Tensor leaf;
+  Tensor gradient;
+};
+/// The gradients of all leaves, in the order of their first arrival. No leaf's grad() is touched.
+CachedVector<LeafGradient> leaf_gradients(const Tensor& root, const Tensor& seed, const TapeOptions& options);
+
+}  // namespace spool::detail

@@ -1,0 +1,137 @@
+#include "compiler/internal/executable.hpp"
+
+#include <algorithm>
+
+#include "core/internal/backend.hpp"
+
+namespace spool::detail {
+namespace {
+
+std::string shapes_of(const std::vector<Value>& values) {
+  std::string text;
+  for (const Value& value : values) {
+    if (value.present()) text += (text.empty() ? "" : " ") + to_string(value.type.shape);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::unique_ptr<Executable> make_executable(const Graph& graph, bool optimize) {
+  const auto is_on_host = [](const Buffer& buffer) { return buffer.device == Device::cpu; };
+  if (std::ranges::all_of(graph.buffers, is_on_host)) return make_cpu_executable(graph, optimize);
+  backend_of(Device::cuda);
+  return make_cuda_executable(graph, optimize);
+}
+
+void Executable::build() {
+  scratch_bytes_.resize(graph_.code.size());
+  multiply_adds_.resize(graph_.code.size());
+  bases_.resize(graph_.buffers.size());
+  if (std::ranges::any_of(graph_.buffers, &Buffer::flexible)) flexible_types_.resize(graph_.buffers.size());
+  const auto is_flexible = [&](const Value& value) {
+    return value.present() && graph_.buffers[value.buffer].flexible;
+  };
+  for (const Value& input : graph_.inputs) {
+    if (is_flexible(input)) flexible_types_[input.buffer] = input.type;
+  }
+  for (size_t place = 0; place < graph_.code.size(); ++place) {
+    const Needs needs = choose(place);
+    scratch_bytes_[place] = needs.scratch_bytes;
+    multiply_adds_[place] = needs.multiply_adds;
+    if (std::ranges::any_of(graph_.code[place].inputs, is_flexible)) flexible_places_.push_back(place);
+  }
+  lay_out();
+}
+
+bool Executable::has_work(const Instruction& instruction) {
+  const auto has_elements = [](const Value& result) { return result.present() && result.type.numel > 0; };
+  return instruction.results.empty() || instruction.op->can_fail || instruction.op->has_effects ||
+         std::ranges::any_of(instruction.results, has_elements);
+}
+
+void Executable::bind(size_t input, void* address, const Operand& type) noexcept {
+  const BufferId buffer = graph_.inputs[input].buffer;
+  bases_[buffer] = static_cast<std::byte*>(address);
+  if (graph_.buffers[buffer].flexible && flexible_types_[buffer] != type) {
+    flexible_types_[buffer] = type;
+    lengths_changed_ = true;
+  }
+}
+
+/// Checks the instruction again for its inputs' present lengths.
+bool Executable::retype(Instruction& instruction) {
+  for (Value& input : instruction.inputs) {
+    if (input.present() && graph_.buffers[input.buffer].flexible) input.type = flexible_types_[input.buffer];
+  }
+  ResultTypes types;
+  try {
+    instruction.op->check(InstructionCall(instruction).call(), types);
+  } catch (const Error&) {
+    return false;  // a new recording will give the error its proper words
+  }
+  for (size_t i = 0; i < types.size(); ++i) {
+    Value& result = instruction.results[i];
+    if (!result.present()) continue;
+    if (graph_.buffers[result.buffer].flexible) {
+      result.type = flexible_types_[result.buffer] = types[i];
+    } else if (result.type.shape != types[i].shape) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool Executable::follow_lengths(bool may_grow) {
+  // Room grows to twice what is needed, so the arena is laid out only a few times.
+  const auto reserve = [&](int64_t& room, int64_t bytes) {
+    if (bytes <= room) return true;
+    if (!may_grow) return false;
+    room = 2 * bytes;
+    return outgrown_ = true;
+  };
+  for (Value& input : graph_.inputs) {
+    if (!copies_arguments_ || !graph_.buffers[input.buffer].flexible) continue;
+    input.type = flexible_types_[input.buffer];
+    if (!reserve(graph_.buffers[input.buffer].bytes, input.type.span_bytes())) return false;
+  }
+  for (const size_t place : flexible_places_) {
+    if (!retype(graph_.code[place])) return false;
+    const Needs needs = choose(place);
+    multiply_adds_[place] = needs.multiply_adds;
+    if (!reserve(scratch_bytes_[place], needs.scratch_bytes)) return false;
+    for (const Value& result : graph_.code[place].results) {
+      if (!result.present() || !graph_.buffers[result.buffer].flexible) continue;
+      if (!reserve(graph_.buffers[result.buffer].bytes, result.type.span_bytes())) return false;
+    }
+  }
+  for (Value& output : graph_.outputs) {
+    if (graph_.buffers[output.buffer].flexible) output.type = flexible_types_[output.buffer];
+  }
+  if (outgrown_) {
+    if (!may_grow) return false;
+    lay_out();
+  }
+  lengths_changed_ = outgrown_ = false;
+  return true;
+}
+
+void Executable::time_kernels(bool on) {
+  microseconds_.assign(on ? graph_.code.size() : 0, 0);
+  timed_runs_ = 0;
+}
+
+StepReport Executable::report() const {
+  StepReport report{.arena_bytes = memory_.arena_bytes, .peak_live_bytes = memory_.peak_live_bytes};
+  for (size_t place = 0; place < graph_.code.size(); ++place) {
+    const Instruction& instruction = graph_.code[place];
+    const int64_t multiply_adds = multiply_adds_[place];
+    report.kernels.push_back(
+        {instruction.op->name, shapes_of(instruction.inputs) + " -> " + shapes_of(instruction.results),
+         multiply_adds, timed_runs_ > 0 ? microseconds_[place] / static_cast<double>(timed_runs_) : 0});
+    report.multiply_adds += multiply_adds;
+  }
+  return report;
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,65 @@
+#include <algorithm>
+#include <string_view>
+#include <unordered_map>
+
+#include "compiler/internal/passes.hpp"
+#include "compiler/internal/uses.hpp"
+#include "compiler/passes/redirects.hpp"
+
+namespace spool::detail {
+namespace {
+
+size_t hash_of(const Instruction& instruction) {
+  const std::span<const std::byte> settings = instruction.attrs.bytes();
+  size_t hash =
+      std::hash<std::string_view>()({reinterpret_cast<const char*>(settings.data()), settings.size()});
+  const auto mix = [&](size_t part) { hash = hash * 1000003 ^ part; };
+  mix(std::hash<const Op*>()(instruction.op));
+  for (const Value& input : instruction.inputs) {
+    mix(input.buffer);
+    mix(static_cast<size_t>(input.offset));
+  }
+  return hash;
+}
+
+bool is_same_call(const Graph& graph, const Instruction& a, const Instruction& b) {
+  const auto is_alike = [&](const Value& x, const Value& y) {
+    return x.type == y.type && graph.buffers[x.buffer].device == graph.buffers[y.buffer].device;
+  };
+  return a.op == b.op && a.attrs == b.attrs && a.attrs.owner == b.attrs.owner && a.inputs == b.inputs &&
+         std::ranges::equal(a.results, b.results, is_alike);
+}
+
+}  // namespace
+
+void merge_common_subexpressions(Graph& graph) {
+  const Uses uses(graph);
+  Redirects redirects(graph);
+  std::unordered_map<size_t, size_t> latest_with_hash;
+  for (size_t place = 0; place < graph.code.size(); ++place) {
+    Instruction& instruction = graph.code[place];
+    redirects.apply(instruction.inputs);
+    const auto is_own = [&](const Value& result) {
+      return uses.producer(result.buffer) && graph.covers_buffer(result);
+    };
+    if (instruction.op->has_effects || !std::ranges::all_of(instruction.results, is_own)) continue;
+
+    size_t& earlier = latest_with_hash.try_emplace(hash_of(instruction), place).first->second;
+    const auto changed = [&](const Value& input) {
+      return input.present() && uses.written_between(input.buffer, earlier, place);
+    };
+    if (earlier == place || !is_same_call(graph, graph.code[earlier], instruction) ||
+        std::ranges::any_of(instruction.inputs, changed)) {
+      earlier = place;
+      continue;
+    }
+    for (size_t i = 0; i < instruction.results.size(); ++i) {
+      redirects.add(instruction.results[i].buffer, graph.code[earlier].results[i]);
+    }
+    instruction.op = nullptr;
+  }
+  redirects.apply(graph.outputs);
+  graph.sweep();
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,146 @@
+// The curved activations. Each has a fused backward op, and its derivative in plain ops for higher orders.
+#include <spool/core/settings.hpp>
+#include <spool/ops/activations.hpp>
+#include <spool/ops/arithmetic.hpp>
+#include <spool/ops/compare.hpp>
+#include <spool/ops/math.hpp>
+
+#include <cmath>
+#include <numbers>
+
+#include "ops/internal/activations.hpp"
+#include "ops/internal/promotion.hpp"
+
+namespace spool::detail {
+namespace {
+
+using SmoothBlocks = kernels::MathBlocks;
+
+constexpr double sqrt_half = std::numbers::sqrt2 / 2;
+constexpr double normal_peak = std::numbers::inv_sqrtpi * sqrt_half;
+
+Tensor gelu_derivative(const Tensor& x, const Backward& /*b*/) {
+  return (erf(x * sqrt_half) + 1) * 0.5 + x * exp(square(x) * -0.5) * normal_peak;
+}
+
+/// The derivative of `x * sigmoid(u)`.
+Tensor gated_derivative(const Tensor& u, const Tensor& x_times_du) {
+  const Tensor gate = sigmoid(u);
+  return gate + gate * (1 - gate) * x_times_du;
+}
+
+Tensor gelu_tanh_derivative(const Tensor& x, const Backward& /*b*/) {
+  const Tensor linear = x * (4 * normal_peak);
+  const Tensor cubic = linear * square(x) * 0.044715;
+  return gated_derivative(linear + cubic, linear + cubic * 3);
+}
+
+Tensor silu_derivative(const Tensor& x, const Backward& /*b*/) { return gated_derivative(x, x); }
+
+Tensor hardswish_derivative(const Tensor& x, const Backward& /*b*/) {
+  return where(x <= -3, 0, where(x >= 3, 1, x / 3 + 0.5));
+}
+
+Tensor elu_derivative(const Tensor& x, const Backward& b) {
+  return where(x > 0, 1, exp(clamp_max(x, 0)) * parameter(b, 0));
+}
+
+Tensor softplus_derivative(const Tensor& x, const Backward& b) {
+  const Tensor scaled = x * parameter(b, 0);
+  return where(scaled > parameter(b, 1), 1, sigmoid(scaled));
+}
+
+template <const Op& Fused, Tensor (*Derivative)(const Tensor&, const Backward&)>
+void smooth_rule(Backward& b) {
+  const Tensor x = b.input(0);
+  b.set(0, is_grad_enabled() ? b.grad() * Derivative(x, b) : apply_op(Fused, {x, b.grad()}, b.attrs()));
+}
+
+Tensor activate(const Op& op, const Tensor& x, const Attrs& attrs = {}) {
+  return apply_keeping_zeros(floating_dtype(op.name, x), op, x, attrs);
+}
+
+Tensor activate_in_place(const char* who, const Op& op, const Tensor& x, const Attrs& attrs = {}) {
+  floating_dtype(who, x);
+  return update(who, op, {x}, attrs);
+}
+
+}  // namespace
+
+constexpr Op gelu_backward_op =
+    elementwise_op({.name = "gelu_backward", .block = math_block<&SmoothBlocks::gelu_backward>});
+constexpr Op gelu_op = elementwise_op({.name = "gelu",
+                                       .block = math_block<&SmoothBlocks::gelu>,
+                                       .backward = smooth_rule<gelu_backward_op, gelu_derivative>,
+                                       .saves_inputs = bits(0)});
+constexpr Op gelu_tanh_backward_op =
+    elementwise_op({.name = "gelu_tanh_backward", .block = math_block<&SmoothBlocks::gelu_tanh_backward>});
+constexpr Op gelu_tanh_op =
+    elementwise_op({.name = "gelu_tanh",
+                    .block = math_block<&SmoothBlocks::gelu_tanh>,
+                    .backward = smooth_rule<gelu_tanh_backward_op, gelu_tanh_derivative>,
+                    .saves_inputs = bits(0)});
+constexpr Op silu_backward_op =
+    elementwise_op({.name = "silu_backward", .block = math_block<&SmoothBlocks::silu_backward>});
+constexpr Op silu_op = elementwise_op({.name = "silu",
+                                       .block = math_block<&SmoothBlocks::silu>,
+                                       .backward = smooth_rule<silu_backward_op, silu_derivative>,
+                                       .saves_inputs = bits(0)});
+constexpr Op hardswish_backward_op =
+    elementwise_op({.name = "hardswish_backward", .block = math_block<&SmoothBlocks::hardswish_backward>});
+constexpr Op hardswish_op =
+    elementwise_op({.name = "hardswish",
+                    .block = math_block<&SmoothBlocks::hardswish>,
+                    .backward = smooth_rule<hardswish_backward_op, hardswish_derivative>,
+                    .saves_inputs = bits(0)});
+constexpr Op elu_backward_op =
+    elementwise_op({.name = "elu_backward", .block = math_block<&SmoothBlocks::elu_backward>});
+constexpr Op elu_op = elementwise_op({.name = "elu",
+                                      .block = math_block<&SmoothBlocks::elu>,
+                                      .backward = smooth_rule<elu_backward_op, elu_derivative>,
+                                      .saves_inputs = bits(0)});
+constexpr Op softplus_backward_op =
+    elementwise_op({.name = "softplus_backward", .block = math_block<&SmoothBlocks::softplus_backward>});
+constexpr Op softplus_op = elementwise_op({.name = "softplus",
+                                           .block = math_block<&SmoothBlocks::softplus>,
+                                           .backward = smooth_rule<softplus_backward_op, softplus_derivative>,
+                                           .saves_inputs = bits(0)});
+
+const OpRegistration smooth_activations_ops{
+    &gelu_op, &gelu_backward_op, &gelu_tanh_op, &gelu_tanh_backward_op,
+    &silu_op, &silu_backward_op, &hardswish_op, &hardswish_backward_op,
+    &elu_op,  &elu_backward_op,  &softplus_op,  &softplus_backward_op};
+
+}  // namespace spool::detail
+
+namespace spool {
+
+using namespace detail;
+
+Tensor gelu(const Tensor& x, std::string_view approximate) {
+  if (approximate != "none" && approximate != "tanh") {
+    fail("gelu", R"(approximate must be "none" or "tanh", got "{}")", approximate);
+  }
+  return activate(approximate == "none" ? gelu_op : gelu_tanh_op, x);
+}
+
+Tensor silu(const Tensor& x) { return activate(silu_op, x); }
+Tensor silu_(const Tensor& x) { return activate_in_place("silu_", silu_op, x); }
+Tensor hardswish(const Tensor& x) { return activate(hardswish_op, x); }
+Tensor hardswish_(const Tensor& x) { return activate_in_place("hardswish_", hardswish_op, x); }
+Tensor elu(const Tensor& x, double alpha) { return activate(elu_op, x, Parameters{alpha}); }
+Tensor elu_(const Tensor& x, double alpha) { return activate_in_place("elu_", elu_op, x, Parameters{alpha}); }
+
+Tensor softplus(const Tensor& x, double beta, double threshold) {
+  floating_dtype("softplus", x);
+  if (beta == 0 || !std::isfinite(beta)) fail("softplus", "beta must be finite and not 0, got {}", beta);
+  return apply_op(softplus_op, {x}, Parameters{beta, threshold});
+}
+
+Tensor logsigmoid(const Tensor& x) {
+  require_dense("logsigmoid", x);
+  require_floating("logsigmoid", x.dtype());
+  return softplus(x, -1, HUGE_VAL);
+}
+
+}  // namespace spool

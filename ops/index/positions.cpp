@@ -1,0 +1,110 @@
+// Indexing by single elements, through their row-major positions.
+#include <spool/ops/arithmetic.hpp>
+#include <spool/ops/create.hpp>
+#include <spool/ops/indexing.hpp>
+#include <spool/ops/views.hpp>
+
+#include "core/internal/apply.hpp"
+#include "ops/internal/checks.hpp"
+#include "ops/internal/indexing.hpp"
+#include "ops/internal/promotion.hpp"
+
+namespace spool::detail {
+namespace {
+
+/// Checks what take_along_dim and scatter_add both ask, and gives `dim` counted from the start.
+int64_t check_along(const char* who, const Tensor& x, const Tensor& index, int64_t dim) {
+  require_dense(who, x);
+  require_dense(who, index);
+  if (x.dim() != index.dim()) fail(who, "ranks differ: {} and an index of {}", x.shape(), index.shape());
+  dim = wrap_dim(who, dim, x.dim());
+  check_indices(who, index, x.dim() == 0 ? 1 : x.size(dim));
+  return dim;
+}
+
+/// The positions in `shape` of the elements that `index` names along `dim`. Along the other dims they cover
+/// the first `covered` coordinates.
+Tensor positions_along(const Shape& shape, const Shape& covered, const Tensor& index, int64_t dim) {
+  Tensor positions = index.to(DType::i64);
+  Tensor starts;
+  Shape trailing_ones;
+  int64_t stride = 1;
+  for (int64_t other = shape.rank() - 1; other >= 0; stride *= shape[other--], trailing_ones.push_back(1)) {
+    if (other == dim) {
+      if (stride != 1) positions = positions * stride;
+    } else if (covered[other] != 1) {
+      const int64_t step = stride > 0 ? stride : 1;  // Without elements any step does, but arange refuses 0.
+      const Tensor steps = reshape(arange(0, covered[other] * step, step).to(index.device()),
+                                   trailing_ones.inserted(0, covered[other]));
+      starts = starts.defined() ? starts + steps : steps;
+    }
+  }
+  return starts.defined() ? positions + starts : positions;
+}
+
+}  // namespace
+}  // namespace spool::detail
+
+namespace spool {
+
+Tensor take_along_dim(const Tensor& x, const Tensor& index, int64_t dim) {
+  constexpr const char* who = "take_along_dim";
+  dim = detail::check_along(who, x, index, dim);
+  const Shape shape = x.shape();
+  const Shape index_shape = index.shape();
+  for (int64_t other = 0; other < shape.rank(); ++other) {
+    if (other != dim && shape[other] != index_shape[other] && shape[other] != 1 && index_shape[other] != 1) {
+      detail::fail(who, "{} and an index of {} do not broadcast outside dim {}", shape, index_shape, dim);
+    }
+  }
+  return detail::gather_unchecked(reshape(x, {x.numel()}), detail::positions_along(shape, shape, index, dim),
+                                  {0});
+}
+
+Tensor take_along_dim(const Tensor& x, const Tensor& index) {
+  detail::require_defined("take_along_dim", x);
+  detail::require_defined("take_along_dim", index);
+  return take_along_dim(reshape(x, {x.numel()}), reshape(index, {index.numel()}), 0);
+}
+
+Tensor scatter_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source) {
+  constexpr const char* who = "scatter_add";
+  detail::require_defined(who, source);
+  dim = detail::check_along(who, x, index, dim);
+  if (x.dtype() != source.dtype()) detail::fail(who, "dtypes differ: {} and {}", x.dtype(), source.dtype());
+  const Shape shape = x.shape();
+  const Shape covered = index.shape();
+  if (source.dim() != x.dim())
+    detail::fail(who, "ranks differ: {} and a source of {}", shape, source.shape());
+  Tensor used = source;
+  for (int64_t other = 0; other < shape.rank(); ++other) {
+    if (covered[other] > source.size(other) || (other != dim && covered[other] > shape[other])) {
+      detail::fail(who, "an index of {} must fit in the source {}, and outside dim {} in {}", covered,
+                   source.shape(), dim, shape);
+    }
+    if (covered[other] < source.size(other)) used = slice(used, other, 0, covered[other]);
+  }
+  const Tensor positions = detail::positions_along(shape, covered, index, dim);
+  return reshape(spread_for_gather(reshape(x, {x.numel()}), used, positions), shape);
+}
+
+std::vector<Tensor> unravel_index(const Tensor& indices, const Shape& shape) {
+  constexpr const char* who = "unravel_index";
+  detail::require_defined(who, indices);
+  int64_t count = 1;
+  for (const int64_t size : shape) {
+    if (size < 0 || __builtin_mul_overflow(count, size, &count)) {
+      detail::fail(who, "{} has a negative size, or too many elements", shape);
+    }
+  }
+  detail::check_indices(who, indices, count);
+  std::vector<Tensor> coordinates(shape.size());
+  Tensor rest = indices.to(DType::i64);
+  for (int64_t dim = shape.rank() - 1; dim >= 0; --dim) {
+    coordinates[static_cast<size_t>(dim)] = remainder(rest, shape[dim]);
+    if (dim > 0) rest = floor_divide(rest, shape[dim]);
+  }
+  return coordinates;
+}
+
+}  // namespace spool

@@ -1,0 +1,41 @@
+// The two kernel ops behind all indexing. Neither checks the values of its indices: see checks.hpp.
+#pragma once
+#include "core/internal/op.hpp"
+
+namespace spool::detail {
+
+/// No checked index has this value, so by default `skipped` affects only indices that the library made.
+inline constexpr int64_t no_index = -1;
+
+struct GatherAttrs {
+  int64_t dim;
+  int64_t skipped = no_index;  ///< This index gives zeros.
+};
+/// Inputs: x, in strides that let the dims before `dim`, and those after it, be walked as one; a contiguous
+/// index. Result: `out[i] = x[index[i]]`, in any dtype.
+extern const Op gather_op;
+
+struct SpreadAttrs {
+  const char* who;
+  int64_t dim;
+  int64_t accumulate;          ///< Adds, which f16 and bf16 cannot; otherwise the last write wins.
+  int64_t run = 1;             ///< Above 1 only with `from`.
+  int64_t skipped = no_index;  ///< Nothing is written for this value of `to`.
+};
+/// Inputs: x, which it updates; collection; to; optionally from. For each i in order and each `c < run`,
+/// writes `collection[from[i] + c]` to `x[to[i] + c]`. Without `from`, collection is shaped as gather_op's
+/// result.
+extern const Op spread_op;
+
+/// gather_op on tensors of any strides.
+Tensor gather_unchecked(const Tensor& x, const Tensor& index, const GatherAttrs& attrs);
+/// Its adjoint, for an x of `shape`.
+Tensor gather_adjoint(const Shape& shape, const Tensor& collection, const Tensor& index,
+                      const GatherAttrs& attrs);
+
+/// `shape` with all of `index_shape` in the place of `dim`.
+Shape gathered_shape(const char* who, const Shape& shape, const Shape& index_shape, int64_t dim);
+/// `dim` counted from the start; refuses a scalar, which has no sub-tensors.
+int64_t indexed_dim(const char* who, const Tensor& x, int64_t dim);
+
+}  // namespace spool::detail

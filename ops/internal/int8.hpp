@@ -1,0 +1,53 @@
+// The int8 products and pooling. A quantization is an operand here, f32 {scale, zero_point, min, max}, so
+// that loading a model's state leaves its compiled steps valid.
+#pragma once
+#include <spool/ops/int8.hpp>
+
+#include "ops/internal/conv.hpp"
+
+namespace spool::detail {
+
+/// No sum of this many products leaves an i32.
+inline constexpr int64_t max_int8_terms = 65536;
+
+struct Int8Attrs {
+  double low;
+  double high;
+  ConvAttrs conv{1, 0, 1, 1, 1, 1, 1};
+};
+
+/// (codes [..., in], input quantization, weight codes [out, in], scales [out], optional bias [out], optional
+/// slopes [1] or [out], optional output quantization) -> f32 [..., out], or codes if the last is given.
+///
+///   y = float(sum of (code - zero_point) * weight code) * (scale * scales[o]) + bias[o]
+///   y = y > 0 ? y : slopes[o] * y;   y = y < low ? low : y > high ? high : y
+///
+/// Every operation rounds to f32, and an absent bias is 0.
+extern const Op int8_linear_op;
+/// The same with four dims to codes, weight and result. The padding is the zero point.
+extern const Op int8_conv_op;
+/// (codes) -> codes, with PoolAttrs. max_pool2d() uses it for i8.
+extern const Op int8_max_pool_op;
+
+/// The operands of a product beside the codes.
+struct Int8Product {
+  Tensor input;
+  QWeight weight;
+  Tensor bias;
+  FusedActivation activation;
+  Tensor output;  ///< Undefined for an f32 result.
+};
+
+Tensor int8_linear(const char* who, const Tensor& codes, const Int8Product& product);
+/// Over the last one or two dims.
+Tensor int8_conv(const char* who, int64_t dims, const Tensor& codes, const Int8Product& product,
+                 const Conv2dOptions& options);
+
+/// One value for each channel, shaped to broadcast against a weight with `rank` dims.
+Tensor along_first_dim(const Tensor& values, int64_t rank);
+/// What quantize_weight() gives as scales, shaped to broadcast against the weight.
+Tensor channel_scales(const Tensor& weight);
+/// Refuses what needs a gradient, which would otherwise silently miss this path.
+void refuse_gradient(const char* who, Inputs inputs);
+
+}  // namespace spool::detail

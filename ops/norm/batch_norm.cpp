@@ -1,0 +1,195 @@
+#include <spool/core/settings.hpp>
+#include <spool/ops/arithmetic.hpp>
+#include <spool/ops/math.hpp>
+#include <spool/ops/norm.hpp>
+#include <spool/ops/reduce.hpp>
+#include <spool/ops/views.hpp>
+
+#include <algorithm>
+
+#include "core/internal/apply.hpp"
+#include "core/internal/dtypes.hpp"
+#include "core/internal/parallel.hpp"
+#include "ops/internal/norm.hpp"
+#include "ops/internal/reduce.hpp"
+#include "ops/norm/kernels/norm.hpp"
+
+namespace spool::detail {
+namespace {
+
+constexpr const char* batch_norm_name = "batch_norm";
+
+void add_results(const Call& call, ResultTypes& results, bool two_per_channel) {
+  const Operand& x = call.in(0);
+  results.add(x.shape, x.dtype);
+  for (int i = 0; two_per_channel && i < 2; ++i) results.add({x.shape[1]}, x.dtype);
+}
+void check_batch_norm(const Call& call, ResultTypes& results) { add_results(call, results, !call.has(3)); }
+void check_batch_norm_backward(const Call& call, ResultTypes& results) { add_results(call, results, true); }
+
+/// Shares out the channels. Without planes they lie side by side, and go in bands that fill cache lines.
+class ChannelShares {
+ public:
+  explicit ChannelShares(const Operand& x) : workers_(workers_for(x.numel / 3)) {
+    const AroundDim extent(x.shape, 1);
+    layout_ = {extent.outer, extent.size, extent.inner};
+  }
+  template <class Body>
+  void run(const Body& body) const {
+    const int64_t band = layout_.plane == 1 ? 32 : 1;
+    parallel_for(workers_, (layout_.channels + band - 1) / band, [&](int64_t begin, int64_t end, int) {
+      body(layout_, begin * band, std::min(layout_.channels, end * band));
+    });
+  }
+
+ private:
+  kernels::ChannelLayout layout_{};
+  int workers_;
+};
+
+void choose_batch_norm(const Call& call, Kernel& kernel) {
+  const ChannelShares shares(call.in(0));
+  const bool measure = !call.has(3);
+  visit_floating(call.in(0).dtype, [&]<class T>(T) {
+    const auto eps = static_cast<T>(call.attrs.as<BatchNormAttrs>().eps);
+    kernel.set([=, run = kernels::norm_kernels(T{}).channels](const Buffers& b) {
+      void* const* statistics = measure ? b.results + 1 : b.inputs + 3;
+      const kernels::NormForward<T> arrays{b.in<T>(0),
+                                           b.in<T>(1),
+                                           b.in<T>(2),
+                                           b.out<T>(0),
+                                           static_cast<T*>(statistics[0]),
+                                           static_cast<T*>(statistics[1]),
+                                           eps};
+      shares.run(
+          [&](const auto& layout, int64_t begin, int64_t end) { run(arrays, measure, layout, begin, end); });
+    });
+  });
+}
+
+void choose_batch_norm_backward(const Call& call, Kernel& kernel) {
+  const ChannelShares shares(call.in(0));
+  visit_floating(call.in(0).dtype, [&]<class T>(T) {
+    const auto eps = static_cast<T>(call.attrs.as<BatchNormAttrs>().eps);
+    kernel.set([=, run = kernels::norm_kernels(T{}).channels_backward](const Buffers& b) {
+      const kernels::NormBackward<T> arrays{b.in<T>(0),  b.in<T>(1),  b.in<T>(2),  b.in<T>(3), b.in<T>(4),
+                                            b.out<T>(0), b.out<T>(1), b.out<T>(2), eps};
+      shares.run([&](const auto& layout, int64_t begin, int64_t end) { run(arrays, layout, begin, end); });
+    });
+  });
+}
+
+ComposedNorm composed_form(const Backward& b) {
+  ComposedNorm norm{{0}, {b.shape(0)[1]}, true, b.attrs().as<BatchNormAttrs>().eps};
+  for (int64_t dim = 2; dim < b.shape(0).rank(); ++dim) {
+    norm.dims.push_back(dim);
+    norm.weight_shape.push_back(1);
+  }
+  return norm;
+}
+
+void backward_with_given_statistics(Backward& b) {
+  const ComposedNorm norm = composed_form(b);
+  const Tensor scale = rsqrt(b.input(4) + norm.eps);
+  if (b.wants(0)) b.set(0, b.grad() * reshape(b.has(1) ? scale * b.input(1) : scale, norm.weight_shape));
+  if (b.wants(1)) {
+    b.set(1, sum(b.grad() * (b.input(0) - reshape(b.input(3), norm.weight_shape)), norm.dims) * scale);
+  }
+  if (b.wants(2)) b.set(2, sum(b.grad(), norm.dims));
+}
+
+void batch_norm_backward(Backward& b) {
+  if (b.has(3)) return backward_with_given_statistics(b);
+  TensorList gradients;
+  if (is_grad_enabled()) {
+    const ComposedNorm norm = composed_form(b);
+    const auto [dx, dweight] = composed_norm_gradients(b, norm);
+    gradients = {dx, sum(dweight, norm.dims), sum(b.grad(), norm.dims)};
+  } else {
+    const Tensor weight = b.has(1) ? b.input(1) : Tensor();
+    gradients = apply_all(batch_norm_backward_op, {b.grad(), b.input(0), weight, b.result(1), b.result(2)},
+                          b.attrs());
+  }
+  for (size_t i = 0; i < 3; ++i) {
+    if (b.wants(i)) b.set(i, std::move(gradients[i]));
+  }
+}
+
+const OpRegistration batch_norm_ops{&batch_norm_op, &batch_norm_backward_op};
+
+void check_running(const Tensor& x, const Tensor& mean, const Tensor& variance, bool training) {
+  if (mean.defined() != variance.defined())
+    fail(batch_norm_name, "needs both running_mean and running_var, or neither");
+  if (!mean.defined()) {
+    if (!training) fail(batch_norm_name, "needs running_mean and running_var unless it is training");
+    return;
+  }
+  if (needs_history({mean, variance}))
+    fail(batch_norm_name, "running_mean and running_var must not need a gradient");
+  for (const Tensor* running : {&mean, &variance}) {
+    norm_parameter(batch_norm_name, running == &mean ? "running_mean" : "running_var", *running, {x.size(1)},
+                   running->dtype());
+    if (running->device() != x.device()) {
+      fail(batch_norm_name, "the input is on {}, but the running statistics on {}", x.device(),
+           running->device());
+    }
+    if (training) check_writable(batch_norm_name, *running, {x.detach()});
+  }
+}
+
+Tensor normalize_batch(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
+                       const Tensor& given_weight, const Tensor& given_bias, BatchNormOptions options) {
+  const DType dtype = x.dtype();
+  const Shape channels{x.size(1)};
+  const Tensor weight = norm_parameter(batch_norm_name, "weight", given_weight, channels, dtype);
+  const Tensor bias = norm_parameter(batch_norm_name, "bias", given_bias, channels, dtype);
+  const BatchNormAttrs attrs{options.eps};
+  if (!options.training) {
+    // The rule keeps copies, since a training call may move the statistics before it runs.
+    const bool saved = needs_history({x, weight, bias});
+    const auto fixed = [&](const Tensor& running) {
+      return saved ? running.to(dtype).clone() : running.to(dtype);
+    };
+    return apply_op(batch_norm_op, {x, weight, bias, fixed(running_mean), fixed(running_var)}, attrs);
+  }
+
+  const int64_t count = x.shape().erased(1).numel();
+  if (count == 1)
+    fail(batch_norm_name, "training needs more than one value per channel, got shape {}", x.shape());
+  const TensorList results = apply_all(batch_norm_op, {x, weight, bias}, attrs);
+  if (running_mean.defined() && count > 0) {
+    const NoGrad no_grad;
+    const Tensor unbiased = results[2] * (static_cast<double>(count) / static_cast<double>(count - 1));
+    lerp_(running_mean, results[1].to(running_mean.dtype()), options.momentum);
+    lerp_(running_var, unbiased.to(running_var.dtype()), options.momentum);
+  }
+  return results[0];
+}
+
+}  // namespace
+
+// The statistics are saved whether they are inputs or results.
+constexpr Op batch_norm_op{.name = "batch_norm",
+                           .check = check_batch_norm,
+                           .choose = choose_batch_norm,
+                           .backward = batch_norm_backward,
+                           .saves_inputs = bits(0, 1, 3, 4),
+                           .saves_results = bits(1, 2),
+                           .auxiliary_results = bits(1, 2)};
+constexpr Op batch_norm_backward_op{
+    .name = "batch_norm_backward", .check = check_batch_norm_backward, .choose = choose_batch_norm_backward};
+
+}  // namespace spool::detail
+
+spool::Tensor spool::batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
+                                const Tensor& weight, const Tensor& bias, BatchNormOptions options) {
+  using detail::batch_norm_name;
+  detail::check_norm_input(batch_norm_name, x, options.eps);
+  if (x.dim() < 2) detail::fail(batch_norm_name, "needs [batch, channels, ...], got {}", x.shape());
+  if (!(options.momentum >= 0 && options.momentum <= 1)) {
+    detail::fail(batch_norm_name, "momentum must be between 0 and 1, got {}", options.momentum);
+  }
+  detail::check_running(x, running_mean, running_var, options.training);
+  return detail::normalize_batch(detail::widened(x), running_mean, running_var, weight, bias, options)
+      .to(x.dtype());
+}

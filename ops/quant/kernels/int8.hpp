@@ -1,0 +1,66 @@
+// The kernels of the ops in ops/internal/int8.hpp. They read the weights as they are stored.
+#pragma once
+#include <algorithm>
+#include <utility>
+
+#include "ops/pool/kernels/pool.hpp"
+
+namespace spool::kernels {
+
+/// The first window and the end of those whose taps from `first_tap` to `last_tap` all lie in the image.
+inline std::pair<int64_t, int64_t> windows_inside(const PoolAxis& axis, int64_t first_tap, int64_t last_tap) {
+  const auto windows_before = [&](int64_t position) {
+    return std::clamp<int64_t>((position + axis.padding + axis.stride - 1) / axis.stride, 0, axis.windows);
+  };
+  const int64_t first = windows_before(-first_tap * axis.dilation);
+  return {first, std::max(first, windows_before(axis.size - last_tap * axis.dilation))};
+}
+
+/// The operands of a product, which int8.hpp describes.
+struct Int8Operands {
+  const int8_t* x;
+  const float* input;
+  const int8_t* weight;
+  const float* scales;
+  const float* bias;
+  const float* slopes;
+  const float* output;
+  void* result;
+  int64_t slope_step;  ///< 0 if all channels share one slope, else 1.
+  float low, high;
+};
+
+struct Int8LinearShape {
+  /// A piece of work is at most this many rows and outputs.
+  static constexpr int64_t piece_rows = 32;
+  static constexpr int64_t piece_outputs = 64;
+  int64_t pieces_across() const { return (outputs + piece_outputs - 1) / piece_outputs; }
+  int64_t pieces() const { return (rows + piece_rows - 1) / piece_rows * pieces_across(); }
+
+  int64_t rows, depth, outputs;
+};
+
+/// A piece of work is one group of one image.
+struct Int8ConvShape {
+  int64_t groups, channels, outputs;  ///< The last two of one group.
+  PoolAxis rows, columns;
+};
+
+/// Each product does its pieces from `begin` to `end`, with scratch of its own.
+struct Int8Kernels {
+  int64_t (*linear_scratch_bytes)(const Int8LinearShape& shape);
+  void (*linear)(const Int8LinearShape& shape, const Int8Operands& operands, int64_t begin, int64_t end,
+                 void* scratch);
+  int64_t (*conv_scratch_bytes)(const Int8ConvShape& shape);
+  void (*conv)(const Int8ConvShape& shape, const Int8Operands& operands, int64_t begin, int64_t end,
+               void* scratch);
+  /// `scratch` has the size of a plane of the image, and 32 bytes more.
+  void (*max_pool)(PoolAxis rows, PoolAxis columns, int64_t planes, const int8_t* image, int8_t* result,
+                   int8_t* scratch);
+};
+const Int8Kernels& int8_kernels();
+
+/// For tests and benchmarks: false makes int8_kernels() do without VNNI and Arm's dot product.
+inline constinit thread_local bool use_byte_products = true;
+
+}  // namespace spool::kernels

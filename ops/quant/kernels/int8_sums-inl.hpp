@@ -1,0 +1,134 @@
+// How int8 products are summed and finished. Compiled once per target: include it after
+// <hwy/foreach_target.h>.
+//
+// A "form" multiplies the terms within each 32-bit word, and adds them to that word's sum. An input's term is
+// its code plus shift(zero_point), so a sum is too large by (zero_point + shift) times the sum of the
+// weights. All forms are exact, and so agree.
+#if defined(SPOOL_INT8_SUMS_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef SPOOL_INT8_SUMS_INL
+#undef SPOOL_INT8_SUMS_INL
+#else
+#define SPOOL_INT8_SUMS_INL
+#endif
+
+#include <algorithm>
+
+#include "ops/quant/kernels/int8.hpp"
+#include "ops/quant/kernels/quantize-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace spool::kernels::HWY_NAMESPACE {
+namespace int8 {
+
+using Reals = hn::ScalableTag<float>;
+using Words = Coder<Reals>::Whole;
+using CodeLanes = Coder<Reals>::Codes;
+using WordVec = hn::Vec<Words>;
+inline constexpr int64_t word_lanes = lanes_of<Words>;
+
+/// Two 16-bit terms to a word, which every target can do. AVX2's byte product is no use: it saturates.
+struct PairForm {
+  using Term = int16_t;
+  using Terms = hn::Repartition<Term, Words>;
+  /// The registers hold the sums of four channels times this many rows or vectors.
+  static constexpr int tile = HWY_TARGET == HWY_AVX3 ? 4 : 2;
+
+  // An implicit constructor would not be compiled for the target, and so could not inline that of a NEON
+  // vector.
+  HWY_INLINE PairForm() {}
+  static int32_t shift(int32_t zero_point) { return -zero_point; }
+  static HWY_INLINE hn::Vec<Terms> load(const int8_t* codes) {
+    return hn::PromoteTo(Terms(), hn::LoadU(hn::Rebind<int8_t, Terms>(), codes));
+  }
+  HWY_INLINE void clear() { first = second = hn::Zero(Words()); }
+  HWY_INLINE void add(hn::Vec<Terms> x, hn::Vec<Terms> weights) {
+    first = hn::ReorderWidenMulAccumulate(Words(), x, weights, first, second);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+    // Otherwise GCC keeps each sum in two registers, and copies it on every step.
+    auto raw = first.raw;
+    asm("" : "+v"(raw));
+    first.raw = raw;
+#endif
+  }
+  HWY_INLINE WordVec total() const { return hn::RearrangeToOddPlusEven(first, second); }
+
+  WordVec first, second;
+};
+
+/// Four bytes to a word. Highway 1.0 lacks these instructions, and an intrinsic cannot be inlined into code
+/// for a target without them, so they are assembly.
+struct ByteForm {
+  using Term = int8_t;
+  using Terms = hn::Repartition<Term, Words>;
+  static constexpr int tile = 4;
+
+  HWY_INLINE ByteForm() {}
+  /// VNNI takes its first operand as unsigned.
+  static int32_t shift(int32_t /*zero_point*/) { return HWY_ARCH_X86 ? 128 : 0; }
+  static HWY_INLINE hn::Vec<Terms> load(const int8_t* codes) { return hn::LoadU(Terms(), codes); }
+  HWY_INLINE void clear() { sums = hn::Zero(Words()); }
+#if HWY_TARGET == HWY_AVX3
+  HWY_INLINE void add(hn::Vec<Terms> x, hn::Vec<Terms> weights) {
+    auto raw = sums.raw;
+    asm("vpdpbusd %2, %1, %0" : "+v"(raw) : "v"(x.raw), "v"(weights.raw));
+    sums.raw = raw;
+  }
+#elif HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_EMU128
+  HWY_INLINE void add(hn::Vec<Terms> x, hn::Vec<Terms> weights) {
+    auto raw = sums.raw;
+    asm(".arch armv8.2-a+crypto+dotprod\nsdot %0.4s, %1.16b, %2.16b"
+        : "+w"(raw)
+        : "w"(x.raw), "w"(weights.raw));
+    sums.raw = raw;
+  }
+#endif
+  HWY_INLINE WordVec total() const { return sums; }
+
+  WordVec sums;
+};
+
+template <class Form>
+inline constexpr int64_t terms_per_word = 4 / sizeof(typename Form::Term);
+
+/// A stored zero point can be any bits, and converting some is undefined.
+inline int32_t zero_point_of(const float* quantization) {
+  return quantization[1] >= -128 && quantization[1] <= 127 ? static_cast<int32_t>(quantization[1]) : 0;
+}
+
+/// What turns sums into results: the same for a run of one channel's, or varying along a row.
+struct Channels {
+  hn::Vec<Reals> scales, bias, slopes;
+};
+
+/// Writes `count` results from `place` on. `channels_at(i, lanes)` gives the Channels of the vector at `i`.
+template <class ChannelsAt>
+HWY_INLINE void finish(const Int8Operands operands, const int32_t* sums, int64_t count, int64_t place,
+                       const ChannelsAt& channels_at) {
+  const Reals d;
+  const auto low = hn::Set(d, operands.low);
+  const auto high = hn::Set(d, operands.high);
+  const auto input_scale = hn::Set(d, operands.input[0]);
+  const auto write = [&](auto tag, auto* out, const auto& convert) HWY_ATTR {
+    const auto result_at = [&](int64_t i, int64_t lanes) HWY_ATTR __attribute__((always_inline)) {
+      const Channels channels = channels_at(i, lanes);
+      auto y =
+          hn::ConvertTo(d, hn::Load(Words(), sums + i)) * (input_scale * channels.scales) + channels.bias;
+      if (operands.slopes != nullptr) y = hn::IfThenElse(y > hn::Zero(d), y, channels.slopes * y);
+      return convert(hn::IfThenElse(y < low, low, hn::IfThenElse(y > high, high, y)));
+    };
+    int64_t i = 0;
+    for (; i + word_lanes <= count; i += word_lanes) hn::StoreU(result_at(i, word_lanes), tag, out + i);
+    if (i < count) store_first(result_at(i, count - i), tag, out + i, count - i);
+  };
+  if (operands.output != nullptr) {
+    write(CodeLanes(), static_cast<int8_t*>(operands.result) + place, Coder<Reals>(operands.output));
+  } else {
+    write(d, static_cast<float*>(operands.result) + place, [](auto y) HWY_ATTR { return y; });
+  }
+}
+
+}  // namespace int8
+}  // namespace spool::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,305 @@
+// Sums, means and extremes over any dims.
+#include "ops/internal/reduce.hpp"
+
+#include <spool/ops/arithmetic.hpp>
+#include <spool/ops/compare.hpp>
+#include <spool/ops/reduce.hpp>
+#include <spool/ops/views.hpp>
+
+#include <algorithm>
+#include <limits>
+
+#include "core/internal/apply.hpp"
+#include "core/internal/dtypes.hpp"
+#include "core/internal/parallel.hpp"
+#include "ops/internal/sparse/dispatch.hpp"
+#include "ops/reduce/kernels/fold.hpp"
+
+namespace spool::detail {
+
+DimSet::DimSet(const char* who, const DimList& dims, int64_t rank) {
+  for (const int64_t given : dims) {
+    const int64_t dim = wrap_dim(who, given, rank);
+    if (has(dim)) fail(who, "dim {} appears twice in {}", dim, Shape(dims));
+    mask_ |= 1U << dim;
+  }
+  if (dims.empty() || rank == 0) mask_ = (1U << rank) - 1;
+}
+
+int64_t DimSet::count(const Shape& shape) const {
+  int64_t elements = 1;
+  for (int64_t dim = 0; dim < shape.rank(); ++dim) elements *= has(dim) ? shape[dim] : 1;
+  return elements;
+}
+
+Shape DimSet::reduced(const Shape& shape, bool keepdim) const {
+  Shape result;
+  for (int64_t dim = 0; dim < shape.rank(); ++dim) {
+    if (keepdim || !has(dim)) result.push_back(has(dim) ? 1 : shape[dim]);
+  }
+  return result;
+}
+
+ReduceAttrs DimSet::run_before(int64_t end, bool keepdim) const {
+  while (end > 0 && !has(end - 1)) --end;
+  int64_t first = end;
+  while (has(first - 1)) --first;
+  return {first, end, keepdim ? 1 : 0};
+}
+
+AroundDim around_reduced(const Shape& shape, const ReduceAttrs& attrs) {
+  Shape sizes{1, 1, 1};
+  for (int64_t dim = 0; dim < shape.rank(); ++dim) {
+    sizes[dim < attrs.first ? 0 : dim < attrs.end ? 1 : 2] *= shape[dim];
+  }
+  return {sizes, 1};
+}
+
+Tensor widened(const Tensor& x) { return x.defined() && is_half(x.dtype()) ? x.to(DType::f32) : x; }
+
+namespace {
+
+Shape reduced_shape(const Shape& shape, const ReduceAttrs& attrs, bool keepdim) {
+  Shape result;
+  for (int64_t dim = 0; dim < shape.rank(); ++dim) {
+    const bool reduced = dim >= attrs.first && dim < attrs.end;
+    if (keepdim || !reduced) result.push_back(reduced ? 1 : shape[dim]);
+  }
+  return result;
+}
+
+void add_result(const Call& call, ResultTypes& results, DType dtype) {
+  const auto& attrs = call.attrs.as<ReduceAttrs>();
+  results.add(reduced_shape(call.in(0).shape, attrs, attrs.keepdim != 0), dtype);
+}
+void check_sum(const Call& call, ResultTypes& results) {
+  add_result(call, results, is_floating(call.in(0).dtype) ? call.in(0).dtype : DType::i64);
+}
+void check_extreme(const Call& call, ResultTypes& results) { add_result(call, results, call.in(0).dtype); }
+void check_place(const Call& call, ResultTypes& results) { add_result(call, results, DType::i64); }
+
+AroundDim extent_of(const Call& call) {
+  return around_reduced(call.in(0).shape, call.attrs.as<ReduceAttrs>());
+}
+
+template <class T>
+void set_fold(const Call& call, Kernel& kernel, kernels::FoldFn<T> fold, T divisor = 1) {
+  const AroundDim extent = extent_of(call);
+  const int workers = workers_for(call.in(0).numel / 12);
+  // The chunks depend on the shape alone, so the sum is the same however the workers share them.
+  constexpr int64_t chunk_elements = 1 << 16;
+  const int64_t chunk = call.in(0).numel <= chunk_elements
+                            ? extent.size
+                            : std::max<int64_t>(256, chunk_elements / extent.inner);
+  const kernels::Folding first(extent.outer, extent.size, extent.inner, chunk);
+  if (first.chunks == 1) {
+    kernel.set([=](const Buffers& b) {
+      parallel_for(workers, first.tasks(), [&](int64_t begin, int64_t end, int) {
+        fold(b.in<T>(0), b.out<T>(), first, divisor, begin, end);
+      });
+    });
+    return;
+  }
+  const kernels::Folding second(extent.outer, first.chunks, extent.inner, first.chunks);
+  kernel.scratch_bytes = call.out().numel * first.chunks * int64_t{sizeof(T)};
+  kernel.set([=](const Buffers& b) {
+    auto* parts = static_cast<T*>(b.scratch);
+    parallel_for(workers, first.tasks(),
+                 [&](int64_t begin, int64_t end, int) { fold(b.in<T>(0), parts, first, 1, begin, end); });
+    fold(parts, b.out<T>(), second, divisor, 0, second.tasks());
+  });
+}
+
+/// Each result is `of_line(first element, size, stride)`.
+template <class T, class Out>
+void set_lines(const Call& call, Kernel& kernel, Out (*of_line)(const T*, int64_t, int64_t)) {
+  const AroundDim extent = extent_of(call);
+  const int workers = workers_for(call.in(0).numel);
+  kernel.set([=](const Buffers& b) {
+    parallel_for(workers, extent.outer * extent.inner, [&](int64_t begin, int64_t end, int) {
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t slab = extent.inner == 1 ? i : i / extent.inner;
+        const int64_t first = i + slab * (extent.size - 1) * extent.inner;
+        b.out<Out>()[i] = of_line(b.in<T>(0) + first, extent.size, extent.inner);
+      }
+    });
+  });
+}
+
+template <class T>
+int64_t sum_of_integers(const T* x, int64_t size, int64_t stride) {
+  uint64_t total = 0;  // wraps around
+  for (int64_t i = 0; i < size; ++i) total += static_cast<uint64_t>(x[i * stride]);
+  return static_cast<int64_t>(total);
+}
+
+template <class T, bool Largest>
+int64_t place_of_extreme(const T* x, int64_t size, int64_t stride) {
+  int64_t place = 0;
+  T best = x[0];
+  for (int64_t i = 0; i < size; ++i) {
+    const T value = x[i * stride];
+    if constexpr (std::is_floating_point_v<T>) {
+      if (__builtin_isnan(value)) return i;
+    }
+    const bool better = Largest ? value > best : value < best;
+    place += (i - place) * better;  // without a branch, which random values would defeat
+    best = Largest ? std::max(best, value) : std::min(best, value);
+  }
+  return place;
+}
+
+template <class T, bool Largest>
+T extreme_of(const T* x, int64_t size, int64_t stride) {
+  return x[place_of_extreme<T, Largest>(x, size, stride) * stride];
+}
+
+template <bool Mean>
+void choose_sum(const Call& call, Kernel& kernel) {
+  visit_dtype(call.in(0).dtype, [&]<class T>(T) {
+    if constexpr (std::is_integral_v<T>) {
+      set_lines(call, kernel, sum_of_integers<T>);
+    } else if (call.in(0).numel == 0) {
+      const T value = Mean ? std::numeric_limits<T>::quiet_NaN() : 0;
+      const int64_t count = call.out().numel;
+      kernel.set([=](const Buffers& b) { std::fill_n(b.out<T>(), count, value); });
+    } else {
+      set_fold(call, kernel, kernels::sum_kernel(T{}), Mean ? static_cast<T>(extent_of(call).size) : 1);
+    }
+  });
+}
+
+template <bool Largest>
+void choose_extreme(const Call& call, Kernel& kernel) {
+  visit_dtype(call.in(0).dtype, [&]<class T>(T) {
+    if constexpr (std::is_same_v<T, float>) {
+      set_fold(call, kernel, Largest ? kernels::fold_kernels().max_f32 : kernels::fold_kernels().min_f32);
+    } else {
+      set_lines(call, kernel, extreme_of<T, Largest>);
+    }
+  });
+}
+
+template <bool Largest>
+void choose_place(const Call& call, Kernel& kernel) {
+  visit_dtype(call.in(0).dtype, [&]<class T>(T) { set_lines(call, kernel, place_of_extreme<T, Largest>); });
+}
+
+/// A result, or its gradient, in a shape that broadcasts to the input's.
+Tensor aligned_with_input(const Backward& b, const Tensor& reduced) {
+  const auto& attrs = b.attrs().as<ReduceAttrs>();
+  if (attrs.keepdim != 0 || attrs.first == 0) return reduced;
+  return reshape(reduced, reduced_shape(b.shape(0), attrs, true));
+}
+
+void sum_backward(Backward& b) { b.set(0, expand(aligned_with_input(b, b.grad()), b.shape(0))); }
+
+void mean_backward(Backward& b) {
+  const int64_t count = around_reduced(b.shape(0), b.attrs().as<ReduceAttrs>()).size;
+  b.set(0, expand(aligned_with_input(b, b.grad() / count), b.shape(0)));
+}
+
+void extreme_backward(Backward& b) {
+  const auto& attrs = b.attrs().as<ReduceAttrs>();
+  const Tensor x = b.input(0);
+  const Tensor chosen = logical_or(eq(x, aligned_with_input(b, b.result())), isnan(x));
+  const Tensor ties = apply_op(sum_op, {chosen}, ReduceAttrs{attrs.first, attrs.end, 1});
+  b.set(0, where(chosen, aligned_with_input(b, b.grad()) / ties, 0));
+}
+
+}  // namespace
+
+constexpr Op sum_op{.name = "sum", .check = check_sum, .choose = choose_sum<false>, .backward = sum_backward};
+constexpr Op mean_op{
+    .name = "mean", .check = check_sum, .choose = choose_sum<true>, .backward = mean_backward};
+constexpr Op amax_op{.name = "amax",
+                     .check = check_extreme,
+                     .choose = choose_extreme<true>,
+                     .backward = extreme_backward,
+                     .saves_inputs = bits(0),
+                     .saves_results = bits(0)};
+constexpr Op amin_op{.name = "amin",
+                     .check = check_extreme,
+                     .choose = choose_extreme<false>,
+                     .backward = extreme_backward,
+                     .saves_inputs = bits(0),
+                     .saves_results = bits(0)};
+constexpr Op argmax_op{.name = "argmax", .check = check_place, .choose = choose_place<true>};
+constexpr Op argmin_op{.name = "argmin", .check = check_place, .choose = choose_place<false>};
+
+namespace {
+
+const OpRegistration reduce_ops{&sum_op, &mean_op, &amax_op, &amin_op, &argmax_op, &argmin_op};
+
+/// Sums and means go run by run, from the last dims, where the elements lie closest.
+Tensor accumulate(const Op& op, const Tensor& x, const DimList& dims, bool keepdim) {
+  const int64_t rank = x.dim();
+  const DimSet set(op.name, dims, rank);
+  ReduceAttrs run = set.run_before(rank, keepdim);
+  if (set.run_before(run.first, keepdim).end == 0) return apply_op(op, {x}, run);
+  Tensor result = widened(x);
+  for (; run.end > 0; run = set.run_before(run.first, keepdim)) result = apply_op(op, {result}, run);
+  return is_half(x.dtype()) ? result.to(x.dtype()) : result;
+}
+
+/// Extremes take one op, since all tied elements share the gradient.
+Tensor select_extreme(const Op& op, const Tensor& x, const DimList& dims, bool keepdim) {
+  require_defined(op.name, x);
+  const Shape shape = x.shape();
+  const DimSet set(op.name, dims, shape.rank());
+  if (set.count(shape) == 0) fail(op.name, "the reduced dims of {} hold no element", shape);
+  const ReduceAttrs run = set.run_before(shape.rank(), keepdim);
+  if (set.run_before(run.first, keepdim).end == 0) return apply_op(op, {x}, run);
+
+  Shape order;
+  for (const bool reduced : {false, true}) {
+    for (int64_t dim = 0; dim < shape.rank(); ++dim) {
+      if (set.has(dim) == reduced) order.push_back(dim);
+    }
+  }
+  const ReduceAttrs last_dims{set.reduced(shape, false).rank(), shape.rank(), 0};
+  return reshape(apply_op(op, {permute(x, order)}, last_dims), set.reduced(shape, keepdim));
+}
+
+}  // namespace
+}  // namespace spool::detail
+
+namespace spool {
+
+Tensor sum(const Tensor& x) { return sum(x, {}); }
+Tensor sum(const Tensor& x, const DimList& dims, bool keepdim) {
+  detail::require_defined("sum", x);
+  if (x.is_sparse()) return detail::sparse::sum(x, dims, keepdim);
+  return detail::accumulate(detail::sum_op, x, dims, keepdim);
+}
+
+Tensor mean(const Tensor& x) { return mean(x, {}); }
+Tensor mean(const Tensor& x, const DimList& dims, bool keepdim) {
+  detail::require_defined("mean", x);
+  detail::require_floating("mean", x.dtype());
+  if (x.is_sparse()) {
+    const int64_t count = detail::DimSet("mean", dims, x.dim()).count(x.shape());
+    return detail::sparse::sum(x, dims, keepdim) / count;
+  }
+  return detail::accumulate(detail::mean_op, x, dims, keepdim);
+}
+
+Tensor amax(const Tensor& x, const DimList& dims, bool keepdim) {
+  return detail::select_extreme(detail::amax_op, x, dims, keepdim);
+}
+Tensor amin(const Tensor& x, const DimList& dims, bool keepdim) {
+  return detail::select_extreme(detail::amin_op, x, dims, keepdim);
+}
+Tensor max(const Tensor& x) { return amax(x); }
+Tensor min(const Tensor& x) { return amin(x); }
+
+Tensor argmax(const Tensor& x) { return detail::select_extreme(detail::argmax_op, x, {}, false); }
+Tensor argmax(const Tensor& x, int64_t dim, bool keepdim) {
+  return detail::select_extreme(detail::argmax_op, x, dim, keepdim);
+}
+Tensor argmin(const Tensor& x) { return detail::select_extreme(detail::argmin_op, x, {}, false); }
+Tensor argmin(const Tensor& x, int64_t dim, bool keepdim) {
+  return detail::select_extreme(detail::argmin_op, x, dim, keepdim);
+}
+
+}  // namespace spool

@@ -1,0 +1,79 @@
+// gather, the spreads, and the checks on values.
+#include "compiler/internal/finite_check.hpp"
+#include "ops/internal/checks.hpp"
+#include "ops/internal/indexing.hpp"
+#include "targets/c/emitter.hpp"
+
+namespace spool::detail::c {
+namespace {
+
+/// The op's check has made sure that one stride walks the dims [first, end): that of the last one with a
+/// size.
+int64_t stride_of_dims(const Operand& x, int64_t first, int64_t end) {
+  while (end > first && x.shape[end - 1] <= 1) --end;
+  return end > first ? x.strides[end - 1] : 0;
+}
+
+void emit_gather(Emitter& emitter, const Instruction& instruction) {
+  const auto& attrs = instruction.attrs.as<GatherAttrs>();
+  const Value& x = instruction.inputs[0];
+  const Value& index = instruction.inputs[1];
+  const AroundDim around(x.type.shape, attrs.dim);
+  const std::string shape = emitter.constant(
+      "gather_shape", "shape",
+      fmt::format(
+          ".outer = {}, .count = {}, .inner = {}, .outer_stride = {}, .slot_stride = {}, .inner_stride = {}, "
+          ".index_bytes = {}, .skipped = {}",
+          around.outer, index.type.numel, around.inner, stride_of_dims(x.type, 0, attrs.dim),
+          x.type.strides[attrs.dim], stride_of_dims(x.type, attrs.dim + 1, x.type.rank()),
+          element_bytes(index), literal(attrs.skipped)));
+  emitter.call(typed("gather", x.type.dtype), shape, x, index, instruction.results[0]);
+}
+
+void emit_spread(Emitter& emitter, const Instruction& instruction) {
+  const auto& attrs = instruction.attrs.as<SpreadAttrs>();
+  const Value& x = instruction.results[0];
+  const Value& collection = instruction.inputs[1];
+  const Value& to = instruction.inputs[2];
+  const Value from = input(instruction, 3);
+  if (to.type.numel == 0) return;
+  const AroundDim around(x.type.shape, attrs.dim);
+  const std::string shape = emitter.constant(
+      "spread_shape", "shape",
+      fmt::format(".outer = {}, .size = {}, .collection_size = {}, .inner = {}, .count = {}, .run = {}, "
+                  ".to_bytes = {}, "
+                  ".from_bytes = {}, .skipped = {}, .{} = {}",
+                  around.outer, around.size,
+                  from.present() ? collection.type.shape[attrs.dim] : to.type.numel, around.inner,
+                  to.type.numel, attrs.run, element_bytes(to), element_bytes(from), literal(attrs.skipped),
+                  x.type.dtype == DType::boolean ? "ors" : "adds", attrs.accumulate));
+  emitter.call(typed("spread", x.type.dtype), shape, x, collection, to, from);
+}
+
+void emit_check_range(Emitter& emitter, const Instruction& instruction) {
+  const auto& range = instruction.attrs.as<RangeAttrs>();
+  const Value& values = instruction.inputs[0];
+  if (values.type.numel == 0) return;
+  const std::string holds = emitter.invocation("all_within", values, element_bytes(values), values.type.numel,
+                                               range.size - range.run, range.has_ignored, range.ignored);
+  emitter.line(fmt::format("if (!{}) {}", holds, refuse_statement));
+}
+
+void emit_check_finite(Emitter& emitter, const Instruction& instruction) {
+  const Value& x = instruction.inputs[0];
+  emitter.loops({x.type.numel}, {{1}}, [&](const Emitter::Indices& at) {
+    return fmt::format("if (!{}({})) {}", typed("is_finite", x.type.dtype), emitter.element(x, at[0]),
+                       skip_statement);
+  });
+}
+
+}  // namespace
+
+CKernels indexing_kernels() {
+  return {{&gather_op, emit_gather},
+          {&spread_op, emit_spread},
+          {&check_range_op, emit_check_range},
+          {&check_finite_op, emit_check_finite}};
+}
+
+}  // namespace spool::detail::c

@@ -1,0 +1,136 @@
+#include "targets/c/emitter.hpp"
+
+#include <algorithm>
+
+namespace spool::detail::c {
+namespace {
+
+std::string sum_of(int64_t number, const std::string& index) {
+  if (number == 0) return index;
+  return index.empty() ? literal(number) : fmt::format("{} + {}", number, index);
+}
+
+struct Loop {
+  int64_t count;
+  std::vector<int64_t> strides;
+};
+
+/// Dims that every operand walks as one become one loop.
+std::vector<Loop> merged_loops(const Shape& shape, const std::vector<Shape>& strides) {
+  std::vector<Loop> loops;
+  for (int64_t dim = 0; dim < shape.rank(); ++dim) {
+    if (shape[dim] == 1) continue;
+    Loop loop{shape[dim], {}};
+    for (const Shape& steps : strides) loop.strides.push_back(steps[dim]);
+    const auto continues = [&](int64_t outer, int64_t inner) { return outer == inner * shape[dim]; };
+    if (!loops.empty() && std::ranges::equal(loops.back().strides, loop.strides, continues)) {
+      loop.count *= loops.back().count;
+      loops.pop_back();
+    }
+    loops.push_back(std::move(loop));
+  }
+  return loops;
+}
+
+}  // namespace
+
+Place Emitter::place_of(const Value& value) const {
+  const Graph& graph = function_.graph;
+  const int64_t bytes = size_of(value.type.dtype);
+  switch (graph.buffers[value.buffer].kind) {
+    case Buffer::Kind::temporary:
+      return {typed("work", value.type.dtype), (work_.offsets[value.buffer] + value.offset) / bytes};
+    case Buffer::Kind::argument: {
+      const auto position =
+          std::ranges::find(graph.inputs, value.buffer, &Value::buffer) - graph.inputs.begin();
+      return {function_.input_names[static_cast<size_t>(position)], value.offset / bytes};
+    }
+    default: return tensors_.place_of(graph.buffers[value.buffer], value);
+  }
+}
+
+std::string Emitter::pointer(const Value& value, const std::string& index) const {
+  if (!value.present()) return "NULL";
+  // Nothing is read there, but kernels add to their pointers, which C does not allow with NULL.
+  if (value.type.numel == 0) return "(void*)state";
+  const Place place = place_of(value);
+  const std::string offset = sum_of(place.first, index);
+  return offset.empty() ? place.array : place.array + " + " + offset;
+}
+
+std::string Emitter::element(const Value& value, const std::string& index) const {
+  const Buffer& buffer = function_.graph.buffers[value.buffer];
+  if (index.empty() && tensors_.is_frozen(buffer))
+    return literal(buffer.storage->data + value.offset, value.type.dtype);
+  const Place place = place_of(value);
+  const std::string offset = sum_of(place.first, index);
+  return fmt::format("{}[{}]", place.array, offset.empty() ? "0" : offset);
+}
+
+void Emitter::line(const std::string& statement) { lines_.push_back(statement); }
+
+void Emitter::declare(const std::string& declaration) {
+  declares_ = true;
+  line(declaration + ";");
+}
+
+std::string Emitter::constant(const std::string& type, const std::string& name, const std::string& fields) {
+  declare(fmt::format("static const {} {} = {{{}}}", type, name, fields));
+  return "&" + name;
+}
+
+void Emitter::loops(const Shape& shape, const std::vector<Shape>& strides,
+                    const std::function<std::string(const Indices&)>& body) {
+  constexpr std::string_view counters = "ijklmnpq";
+  if (shape.numel() == 0) return;
+  const std::vector<Loop> loops = merged_loops(shape, strides);
+  Indices indices(strides.size());
+  for (size_t depth = 0; depth < loops.size(); ++depth) {
+    const char counter = counters[depth];
+    line(fmt::format("{0}for (size_t {1} = 0; {1} < {2}; ++{1}) {{", std::string(2 * depth, ' '), counter,
+                     loops[depth].count));
+    for (size_t i = 0; i < indices.size(); ++i) {
+      const int64_t stride = loops[depth].strides[i];
+      if (stride == 0) continue;
+      indices[i] += fmt::format("{}{}{}", indices[i].empty() ? "" : " + ", counter,
+                                stride == 1 ? "" : fmt::format(" * {}", stride));
+    }
+  }
+  line(std::string(2 * loops.size(), ' ') + body(indices));
+  for (size_t depth = loops.size(); depth-- > 0;) line(std::string(2 * depth, ' ') + "}");
+}
+
+std::string Emitter::take(const std::string& condition) {
+  const bool is_block = std::exchange(declares_, false) || (!condition.empty() && !lines_.empty());
+  std::string text = !is_block ? "" : condition.empty() ? "  {\n" : fmt::format("  if ({}) {{\n", condition);
+  for (const std::string& statement : std::exchange(lines_, {}))
+    text += wrapped((is_block ? "    " : "  ") + statement);
+  return is_block ? text + "  }\n" : text;
+}
+
+Value input(const Instruction& instruction, size_t i) {
+  return i < instruction.inputs.size() ? instruction.inputs[i] : Value{};
+}
+
+Value result(const Instruction& instruction, size_t i) {
+  return i < instruction.results.size() ? instruction.results[i] : Value{};
+}
+
+std::string element_bytes(const Value& value) {
+  return value.present() ? fmt::format("sizeof({})", type_of(value.type.dtype)) : "0";
+}
+
+const CKernel* kernel_for(const Op& op) {
+  static const std::map<const Op*, CKernel> table = [] {
+    std::map<const Op*, CKernel> all;
+    for (const auto family : {elementwise_kernels, indexing_kernels, int8_kernels, line_kernels,
+                              product_kernels, window_kernels}) {
+      for (const CKernel& kernel : family()) all.emplace(kernel.op, kernel);
+    }
+    return all;
+  }();
+  const auto found = table.find(&op);
+  return found == table.end() ? nullptr : &found->second;
+}
+
+}  // namespace spool::detail::c

@@ -1,0 +1,132 @@
+#include "targets/c/function_text.hpp"
+
+#include <algorithm>
+
+#include "compiler/internal/uses.hpp"
+#include "targets/c/emitter.hpp"
+#include "targets/c/library.hpp"
+
+namespace spool::detail::c {
+namespace {
+
+void require_kernels(const Function& function) {
+  std::vector<std::string> missing;
+  for (const Instruction& instruction : function.graph.code) {
+    if (kernel_for(*instruction.op) == nullptr && std::ranges::count(missing, instruction.op->name) == 0)
+      missing.emplace_back(instruction.op->name);
+  }
+  if (!missing.empty())
+    fail(who, "step {} needs ops that exported C does not have: {}", function.name, listed(missing));
+}
+
+std::string summary_of(const Instruction& instruction) {
+  if (instruction.results.empty()) return fmt::format("  // {}\n", instruction.op->name);
+  return fmt::format("  // {} -> {}\n", instruction.op->name, instruction.results[0].type.shape);
+}
+
+class FunctionWriter {
+ public:
+  FunctionWriter(const std::string& model_name, const Function& function, const Work& work,
+                 const Tensors& tensors)
+      : macros_(in_capitals(model_name)),
+        function_(function),
+        graph_(function.graph),
+        work_(work),
+        emitter_(function, work, tensors) {}
+
+  std::string body() {
+    const size_t end_of_checks = graph_.end_of_checks();
+    std::string text;
+    for (size_t place = 0; place < end_of_checks; ++place) text += statements(graph_.code[place], false);
+    const bool may_skip = text.find(skip_statement) != std::string::npos;
+    const bool may_refuse = text.find(refuse_statement) != std::string::npos;
+    if (may_skip) text += undo("skipped");
+    for (size_t place = end_of_checks; place < graph_.code.size(); ++place)
+      text += statements(graph_.code[place], may_skip);
+    for (size_t i = 0; i < graph_.outputs.size(); ++i)
+      emit_memcpy(emitter_, function_.output_names[i], graph_.outputs[i]);
+    text += "\n" + emitter_.take();
+    text += ending(may_skip ? fmt::format("skipped ? {0}_SKIPPED : {0}_OK", macros_) : macros_ + "_OK");
+    if (may_refuse) text += "\nrefused:\n" + undo("") + ending(macros_ + "_BAD_VALUE");
+    return declarations(text) + (may_skip ? "  int skipped = 0;\n" : "") + text;
+  }
+
+ private:
+  std::string statements(const Instruction& instruction, bool may_skip) {
+    const auto has_elements = [](const Value& value) { return value.present() && value.type.numel > 0; };
+    if (!instruction.op->can_fail && std::ranges::none_of(instruction.results, has_elements)) return "";
+    kernel_for(*instruction.op)->emit(emitter_, instruction);
+    const std::string code = emitter_.take(may_skip && graph_.writes_state(instruction) ? "!skipped" : "");
+    return code.empty() ? "" : "\n" + summary_of(instruction) + code;
+  }
+
+  std::string undo(const std::string& condition) {
+    for (const Undo& undo : graph_.undo) emit_memcpy(emitter_, emitter_.pointer(undo.state), undo.saved);
+    return emitter_.take(condition);
+  }
+
+  /// Clearing the work arrays makes a failed call leave every byte of the state as it was.
+  std::string ending(const std::string& status) {
+    for (size_t i = 0; i < work_dtypes.size(); ++i) {
+      if (work_.sizes[i] == 0) continue;
+      emitter_.call("memset", "state->" + typed("work", work_dtypes[i]), 0,
+                    fmt::format("{} * sizeof({})", work_.sizes[i], type_of(work_dtypes[i])));
+    }
+    emitter_.line("return " + status + ";");
+    return emitter_.take();
+  }
+
+  std::string declarations(const std::string& code) const {
+    std::set<std::string, std::less<>> words;
+    for_each_word(replaced(code, "state->work", "state->_"),
+                  [&](std::string_view word) { words.emplace(word); });
+    std::string text;
+    for (const DType dtype : {DType::f64, DType::i64, DType::f32, DType::i32, DType::i8, DType::u8}) {
+      const std::string name = typed("work", dtype);
+      if (!words.contains(name)) continue;
+      const std::string array =
+          size_of(dtype) > 1 ? "state->" + name : fmt::format("({}*)state->work_f32", type_of(dtype));
+      text += fmt::format("  {}* const {} = {};\n", type_of(dtype), name, array);
+    }
+    for (const auto& names :
+         {std::vector<std::string>{"state"}, function_.input_names, function_.output_names}) {
+      for (const std::string& name : names) {
+        if (!words.contains(name)) text += fmt::format("  (void){};\n", name);
+      }
+    }
+    return text;
+  }
+
+  std::string macros_;
+  const Function& function_;
+  const Graph& graph_;
+  const Work& work_;
+  Emitter emitter_;
+};
+
+}  // namespace
+
+std::string signature_of(const std::string& model_name, const Function& function) {
+  const Graph& graph = function.graph;
+  const Uses uses(graph);
+  std::vector<std::string> parameters{model_name + "_state* state"};
+  for (size_t i = 0; i < graph.inputs.size(); ++i) {
+    const char* qualifier = uses.writers(graph.inputs[i].buffer).empty() ? "const " : "";
+    parameters.push_back(
+        fmt::format("{}{}* {}", qualifier, type_of(graph.inputs[i].type.dtype), function.input_names[i]));
+  }
+  for (size_t i = 0; i < graph.outputs.size(); ++i) {
+    parameters.push_back(
+        fmt::format("{}* {}", type_of(graph.outputs[i].type.dtype), function.output_names[i]));
+  }
+  return fmt::format("int {}_{}({})", model_name, function.name, listed(parameters));
+}
+
+std::string definition_of(const std::string& model_name, const Function& function, const Work& work,
+                          const Tensors& tensors) {
+  require_kernels(function);
+  return wrapped(signature_of(model_name, function) + " {") +
+         FunctionWriter(model_name, function, work, tensors).body() + "}\n";
+}
+
+}  // namespace spool::detail::c

@@ -1,0 +1,63 @@
+// Reductions of the middle dim of [outer, size, inner].
+#include "targets/c/kernels/kernel.h"
+
+// Dtypes: f32 f64
+
+static void TYPED(sum)(const scalar* x, scalar* y, size_t outer, size_t size, size_t inner) {
+  for (size_t line = 0; line < outer * inner; ++line) {
+    y[line] = TYPED(line_sum)(x + line_start(line, size, inner), size, inner);
+  }
+}
+
+static void TYPED(mean)(const scalar* x, scalar* y, size_t outer, size_t size, size_t inner) {
+  TYPED(sum)(x, y, outer, size, inner);
+  for (size_t line = 0; line < outer * inner; ++line) y[line] /= (scalar)size;
+}
+
+// Dtypes: i8 u8 i32 i64
+
+static void TYPED(whole_sum)(const scalar* x, int64_t* y, size_t outer, size_t size, size_t inner) {
+  for (size_t line = 0; line < outer * inner; ++line) {
+    const size_t start = line_start(line, size, inner);
+    uint64_t total = 0;
+    for (size_t i = 0; i < size; ++i) total += (uint64_t)x[start + i * inner];
+    y[line] = (int64_t)total;
+  }
+}
+
+// Dtypes: f32 f64 i8 u8 i32 i64
+
+// The place of the first NaN, or else of the first extreme.
+static size_t TYPED(extreme_place)(const scalar* x, size_t size, size_t stride, int largest) {
+  size_t best = 0;
+  for (size_t i = 1; i < size && !TYPED(is_nan)(x[best * stride]); ++i) {
+    const scalar value = x[i * stride];
+    if (TYPED(is_nan)(value) || (largest ? value > x[best * stride] : value < x[best * stride])) best = i;
+  }
+  return best;
+}
+
+static void TYPED(extremes)(const scalar* x, scalar* y, size_t outer, size_t size, size_t inner,
+                            int largest) {
+  for (size_t line = 0; line < outer * inner; ++line) {
+    const scalar* first = x + line_start(line, size, inner);
+    y[line] = first[TYPED(extreme_place)(first, size, inner, largest) * inner];
+  }
+}
+
+static void TYPED(extreme_places)(const scalar* x, int64_t* y, size_t outer, size_t size, size_t inner,
+                                  int largest) {
+  for (size_t line = 0; line < outer * inner; ++line) {
+    y[line] = (int64_t)TYPED(extreme_place)(x + line_start(line, size, inner), size, inner, largest);
+  }
+}
+
+static void TYPED(cumsum)(const scalar* x, scalar* y, size_t outer, size_t size, size_t inner, int reverse) {
+  for (size_t line = 0; line < outer * inner; ++line) {
+    scalar total = 0;
+    for (size_t i = 0; i < size; ++i) {
+      const size_t at = line_start(line, size, inner) + (reverse ? size - 1 - i : i) * inner;
+      y[at] = total = TYPED(add)(total, x[at]);
+    }
+  }
+}

@@ -1,0 +1,29 @@
+#include "targets/c/work.hpp"
+
+#include "compiler/internal/memory_plan.hpp"
+#include "ops/internal/random.hpp"
+#include "targets/c/lower.hpp"
+
+namespace spool::detail::c {
+
+Work::Work(const Graph& graph) : offsets(graph.buffers.size()) {
+  std::vector<DType> homes(graph.buffers.size());
+  for_each_value(graph, [&](const Value& value) {
+    homes[value.buffer] = size_of(value.type.dtype) == 1 ? DType::f32 : value.type.dtype;
+  });
+  const auto works_in_place = [](const Instruction& instruction) {
+    return instruction.op->block != nullptr || instruction.op == &dropout_op;
+  };
+  Graph part = graph;
+  for (size_t i = 0; i < work_dtypes.size(); ++i) {
+    for (BufferId id = 0; id < graph.buffers.size(); ++id) {
+      part.buffers[id].kind = homes[id] == work_dtypes[i] ? graph.buffers[id].kind : Buffer::Kind::argument;
+    }
+    const MemoryPlan plan =
+        plan_memory(part, std::vector<int64_t>(graph.code.size()), {size_of(work_dtypes[i]), works_in_place});
+    sizes[i] = plan.arena_bytes / size_of(work_dtypes[i]);
+    for (BufferId id = 0; id < graph.buffers.size(); ++id) offsets[id] += plan.buffer_offsets[id];
+  }
+}
+
+}  // namespace spool::detail::c

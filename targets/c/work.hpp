@@ -1,0 +1,22 @@
+// The memory of a function's temporaries. C lets an array hold only its own type and bytes, so each wider
+// dtype has an array of its own, and i8, u8 and booleans share that of f32.
+#pragma once
+#include <array>
+
+#include "compiler/internal/graph.hpp"
+
+namespace spool::detail::c {
+
+/// The widest first.
+inline constexpr std::array work_dtypes{DType::f64, DType::i64, DType::f32, DType::i32};
+/// In elements, beside work_dtypes.
+using WorkSizes = std::array<int64_t, work_dtypes.size()>;
+
+struct Work {
+  explicit Work(const Graph& graph);
+
+  std::vector<int64_t> offsets;  ///< By buffer, in bytes from the start of its array.
+  WorkSizes sizes{};
+};
+
+}  // namespace spool::detail::c

@@ -1,0 +1,65 @@
+#include "compiler/internal/uses.hpp"
+#include "ops/internal/conv/fused.hpp"
+#include "targets/cpu/conv_passes.hpp"
+
+namespace spool::detail {
+namespace {
+
+/// The only reader of `value`, if it reads all of that and nothing else, and its results can be made earlier.
+Instruction* sole_follower(Graph& graph, const Uses& uses, const Value& value) {
+  const std::optional<size_t> place = uses.sole_consumer(value.buffer);
+  if (!place) return nullptr;
+  Instruction& reader = graph.code[*place];
+  if (reader.inputs.size() != 1 || !graph.covers_buffer(reader.inputs[0]) || !graph.covers_buffer(value) ||
+      reader.op->can_fail || reader.op->has_effects) {
+    return nullptr;
+  }
+  for (const Value& result : reader.results) {
+    if (uses.producer(result.buffer) != place) return nullptr;
+  }
+  return &reader;
+}
+
+void take_in_pool(Graph& graph, const Uses& uses, Instruction& conv, FusedConv& fused) {
+  Instruction* pool = sole_follower(graph, uses, conv.results[0]);
+  if (pool == nullptr || pool->op != &max_pool_op || pool->inputs[0] != conv.results[0] ||
+      !suits_pooling_in_scratch(fused.conv, conv.inputs[0].type, conv.results[0].type)) {
+    return;
+  }
+  fused.max_pool = pool->attrs.as<PoolAttrs>();
+  conv.results = pool->results;
+  pool->op = nullptr;
+}
+
+void take_in_activation(Graph& graph, const Uses& uses, Instruction& conv, FusedConv& fused) {
+  Value& result = conv.results[0];
+  Instruction* activation = sole_follower(graph, uses, result);
+  if (activation == nullptr || activation->op->block == nullptr) return;
+  // Their shape may differ from the convolution's, as after conv1d or flatten.
+  const Value& to = activation->results[0];
+  if (to.type != activation->inputs[0].type || to.type.dtype != result.type.dtype) return;
+  fused.activation.function = activation->op->block(InstructionCall(*activation).call());
+  if (activation->attrs.bytes().size() == sizeof(Parameters)) {
+    fused.activation.parameters = activation->attrs.as<Parameters>();
+  }
+  result = {to.buffer, to.offset, result.type};
+  activation->op = nullptr;
+}
+
+}  // namespace
+
+void fuse_into_convolutions(Graph& graph) {
+  const Uses uses(graph);
+  for (Instruction& conv : graph.code) {
+    if (conv.op != &conv_op) continue;
+    FusedConv fused{conv.attrs.as<ConvAttrs>()};
+    take_in_pool(graph, uses, conv, fused);
+    take_in_activation(graph, uses, conv, fused);
+    if (!fused.max_pool && fused.activation.function == nullptr) continue;
+    conv.op = fused.max_pool ? &conv_and_pool_op : &activated_conv_op;
+    conv.attrs = fused.attrs();
+  }
+  graph.sweep();
+}
+
+}  // namespace spool::detail
