@@ -69,12 +69,4 @@ class Executable {
   bool outgrown_ = false;
 };
 
-/// Defined in targets/cpu.
-std::unique_ptr<Executable> make_cpu_executable(Graph graph, bool optimize);
-/// Set by spool::cuda.
-inline std::unique_ptr<Executable> (*make_cuda_executable)(Graph graph, bool optimize) = nullptr;
-
-/// For CUDA if any buffer is there, and otherwise for the CPU.
-std::unique_ptr<Executable> make_executable(const Graph& graph, bool optimize);
-
 }  // namespace spool::detail

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/internal/target.hpp"
 #include "core/internal/backend.hpp"
 
 namespace spool::detail {
@@ -17,11 +18,16 @@ std::string shapes_of(const std::vector<Value>& values) {
 
 }  // namespace
 
-std::unique_ptr<Executable> make_executable(const Graph& graph, bool optimize) {
+const DeviceTarget& target_for(std::span<const Buffer> buffers) {
   const auto is_on_host = [](const Buffer& buffer) { return buffer.device == Device::cpu; };
-  if (std::ranges::all_of(graph.buffers, is_on_host)) return make_cpu_executable(graph, optimize);
+  if (std::ranges::all_of(buffers, is_on_host)) return cpu_target();
   backend_of(Device::cuda);
-  return make_cuda_executable(graph, optimize);
+  return *cuda_target;
+}
+
+std::unique_ptr<Executable> DeviceTarget::prepare(Graph graph, bool optimizes) const {
+  if (optimizes) optimize(graph, *this);
+  return make_executable(std::move(graph));
 }
 
 void Executable::build() {

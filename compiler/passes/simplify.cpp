@@ -1,4 +1,5 @@
 #include "compiler/internal/passes.hpp"
+#include "compiler/internal/target.hpp"
 
 namespace spool::detail {
 
@@ -8,6 +9,12 @@ void simplify(Graph& graph) {
   merge_common_subexpressions(graph);
   hoist_checks(graph);
   hasten_updates(graph);
+}
+
+void optimize(Graph& graph, const Target& target) {
+  simplify(graph);
+  target.before_fusion(graph);
+  target.after_fusion(graph);
 }
 
 }  // namespace spool::detail

@@ -3,6 +3,7 @@
 #include <spool/core/settings.hpp>
 
 #include "compiler/internal/guards.hpp"
+#include "compiler/internal/target.hpp"
 
 namespace spool::detail {
 namespace {
@@ -25,13 +26,13 @@ Plan::Plan(Recording recording, bool optimize)
     : recording_(std::move(recording)),
       optimize_(optimize && !recording_.hides_overlap),
       threads_(get_num_threads()),
-      program_(make_executable(recording_.graph, optimize_)) {
+      program_(target_for(recording_.graph.buffers).prepare(recording_.graph, optimize_)) {
   for (const GradientLeft& left : recording_.gradients_left) gradients_.push_back(allocate(left.form));
 }
 
 void Plan::follow_thread_count() {
   if (threads_ == get_num_threads()) return;
-  program_ = make_executable(recording_.graph, optimize_);
+  program_ = target_for(recording_.graph.buffers).prepare(recording_.graph, optimize_);
   threads_ = get_num_threads();
 }
 

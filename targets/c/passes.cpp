@@ -6,6 +6,7 @@
 #include "compiler/internal/passes.hpp"
 #include "compiler/internal/uses.hpp"
 #include "ops/internal/pool.hpp"
+#include "targets/c/emitter.hpp"
 #include "targets/c/lower.hpp"
 
 namespace spool::detail::c {
@@ -127,17 +128,33 @@ void add_typed_undo(Graph& graph) {
   }
 }
 
+class CTarget final : public Target {
+ public:
+  bool has_kernel(const Op& op) const override { return kernel_for(op) != nullptr; }
+  void before_fusion(Graph& graph) const override {
+    if (is_frozen) fold_constants(graph, is_frozen);
+    remove_dead_code(graph);
+    drop_unused_places(graph);
+    fuse_products_into_updates(graph);
+  }
+
+  std::function<bool(const Buffer&)> is_frozen;
+};
+
 }  // namespace
+
+const Target& target() {
+  static const CTarget nothing_frozen{};
+  return nothing_frozen;
+}
 
 constexpr Op product_update_op{.name = "update by a product"};
 constexpr Op check_product_op{.name = "check_finite of a product", .can_fail = true};
 
 void optimize(Graph& graph, const std::function<bool(const Buffer&)>& is_frozen) {
-  simplify(graph);
-  fold_constants(graph, is_frozen);
-  remove_dead_code(graph);
-  drop_unused_places(graph);
-  fuse_products_into_updates(graph);
+  CTarget folding;
+  folding.is_frozen = is_frozen;
+  detail::optimize(graph, folding);
   add_typed_undo(graph);
 }
 

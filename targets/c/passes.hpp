@@ -2,7 +2,7 @@
 #pragma once
 #include <functional>
 
-#include "compiler/internal/graph.hpp"
+#include "compiler/internal/target.hpp"
 #include "ops/internal/matmul.hpp"
 #include "ops/internal/updates.hpp"
 
@@ -17,6 +17,9 @@ struct ProductUpdateAttrs {
 extern const Op product_update_op;
 /// (a, b), ProductAttrs: check_finite_op on such a product.
 extern const Op check_product_op;
+
+/// Its kernels are those of the emit_*.cpp files.
+const Target& target();
 
 /// `is_frozen` tells the lasting buffers that nothing on the device writes.
 void optimize(Graph& graph, const std::function<bool(const Buffer&)>& is_frozen);

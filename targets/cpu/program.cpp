@@ -7,7 +7,6 @@
 #include "compiler/internal/passes.hpp"
 #include "core/internal/random_state.hpp"
 #include "targets/cpu/elementwise_chains.hpp"
-#include "targets/cpu/passes.hpp"
 
 namespace spool::detail {
 namespace {
@@ -18,12 +17,7 @@ bool works_in_place(const Instruction& instruction) {
 
 }  // namespace
 
-std::unique_ptr<Executable> make_cpu_executable(Graph graph, bool optimize) {
-  return std::make_unique<Program>(std::move(graph), optimize);
-}
-
-Program::Program(Graph graph, bool optimize) : Executable(std::move(graph)) {
-  if (optimize) optimize_for_cpu(graph_);
+Program::Program(Graph graph) : Executable(std::move(graph)) {
   add_undo(graph_);
   end_of_checks_ = graph_.end_of_checks();
   launches_.resize(graph_.code.size());

@@ -6,7 +6,7 @@ namespace spool::detail {
 
 class Program final : public Executable {
  public:
-  Program(Graph graph, bool optimize);
+  explicit Program(Graph graph);
 
   Outcome run() noexcept override;
   void copy_output(size_t output, void* to) const noexcept override;

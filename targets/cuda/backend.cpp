@@ -4,7 +4,7 @@
 #include "targets/cuda/allocator.hpp"
 #include "targets/cuda/driver.hpp"
 #include "targets/cuda/job.hpp"
-#include "targets/cuda/program.hpp"
+#include "targets/cuda/passes.hpp"
 
 namespace spool::detail::gpu {
 namespace {
@@ -60,9 +60,7 @@ std::recursive_mutex& device_mutex() { return the_backend().mutex; }
 /// The library tells the linker to keep this symbol. It runs before the program's own static initializers.
 extern "C" [[gnu::constructor(200)]] void spool_register_cuda() {
   cuda_backend = &the_backend();
-  make_cuda_executable = [](Graph graph, bool optimize) -> std::unique_ptr<Executable> {
-    return std::make_unique<DeviceProgram>(std::move(graph), optimize);
-  };
+  cuda_target = &target();
 }
 
 }  // namespace spool::detail::gpu

@@ -32,7 +32,7 @@ void* Job::take_scratch(int64_t bytes) {
 
 void refuse_op(const Op& op) { fail(op.name, "has no CUDA kernel; move its inputs with to(Device::cpu)"); }
 
-KernelFn kernel_of(const Op& op) {
+KernelFn find_kernel(const Op& op) {
   static const auto& table = *[] {
     auto* all = new std::unordered_map<const Op*, KernelFn>;  // never freed: destructors may still run ops
     for (const KernelTable& part : {pointwise_kernels(), dense_kernels(), indexed_kernels()})
@@ -40,8 +40,13 @@ KernelFn kernel_of(const Op& op) {
     return all;
   }();
   const auto found = table.find(&op);
-  if (found == table.end()) refuse_op(op);
-  return found->second;
+  return found == table.end() ? nullptr : found->second;
+}
+
+KernelFn kernel_of(const Op& op) {
+  const KernelFn kernel = find_kernel(op);
+  if (kernel == nullptr) refuse_op(op);
+  return kernel;
 }
 
 Ref<Storage> make_status() {

@@ -71,7 +71,9 @@ using KernelFn = void (*)(Job& job);
 using KernelTable = std::vector<std::pair<const Op*, KernelFn>>;
 
 [[noreturn]] void refuse_op(const Op& op);
-/// Refuses an op that has none.
+/// Null for an op that has none.
+KernelFn find_kernel(const Op& op);
+/// Refuses such an op.
 KernelFn kernel_of(const Op& op);
 
 // One for each file of kernels.

@@ -7,7 +7,7 @@
 #include "compiler/internal/uses.hpp"
 #include "ops/internal/transfer.hpp"
 #include "targets/cpu/loss_passes.hpp"
-#include "targets/cuda/step_kernels.hpp"
+#include "targets/cuda/program.hpp"
 
 namespace spool::detail::gpu {
 namespace {
@@ -36,17 +36,27 @@ void fuse_activations_into_products(Graph& graph) {
   graph.sweep();
 }
 
+class CudaTarget final : public DeviceTarget {
+  bool has_kernel(const Op& op) const override { return &op == &transfer_op || find_kernel(op) != nullptr; }
+  void before_fusion(Graph& graph) const override {
+    fuse_softmax_into_losses(graph);
+    remove_dead_code(graph);
+    skip_unit_seeds(graph);
+    fuse_activations_into_products(graph);
+    remove_dead_code(graph);
+  }
+  std::unique_ptr<Executable> make_executable(Graph graph) const override {
+    return std::make_unique<DeviceProgram>(std::move(graph));
+  }
+};
+
 }  // namespace
 
 constexpr Op activated_product_op{.name = "activated_matmul", .strided = true};
 
-void optimize_for_gpu(Graph& graph) {
-  simplify(graph);
-  fuse_softmax_into_losses(graph);
-  remove_dead_code(graph);
-  skip_unit_seeds(graph);
-  fuse_activations_into_products(graph);
-  remove_dead_code(graph);
+const DeviceTarget& target() {
+  static const CudaTarget cuda;
+  return cuda;
 }
 
 size_t put_host_work_first(Graph& graph) {

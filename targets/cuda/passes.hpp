@@ -1,10 +1,10 @@
 // The GPU's own choices over a recorded graph. Launches cost more than arithmetic, so they aim at fewer.
 #pragma once
-#include "compiler/internal/graph.hpp"
+#include "compiler/internal/target.hpp"
 
 namespace spool::detail::gpu {
 
-void optimize_for_gpu(Graph& graph);
+const DeviceTarget& target();
 
 /// Moves the instructions that read or write host memory to the front, and gives their number. Refuses a
 /// graph in which the host would have to wait for the device.

@@ -46,10 +46,9 @@ MemoryPlan plan_device_memory(Graph graph, const std::vector<int64_t>& scratch_b
 
 }  // namespace
 
-DeviceProgram::DeviceProgram(Graph graph, bool optimize) : Executable(std::move(graph)) {
+DeviceProgram::DeviceProgram(Graph graph) : Executable(std::move(graph)) {
   const std::lock_guard lock(device_mutex());
   copies_arguments_ = true;
-  if (optimize) optimize_for_gpu(graph_);
   // First, so that the host's state is saved if any check of the device follows.
   put_host_work_first(graph_);
   add_undo(graph_);

@@ -10,7 +10,7 @@ namespace spool::detail::gpu {
 
 class DeviceProgram final : public Executable {
  public:
-  DeviceProgram(Graph graph, bool optimize);
+  explicit DeviceProgram(Graph graph);
   ~DeviceProgram() override;
 
   Outcome run() noexcept override;

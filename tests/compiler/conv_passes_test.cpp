@@ -30,7 +30,7 @@ std::string ops_left_by(void (*pass)(detail::Graph&), const ImageFunction& funct
   step.prepare(x);
   detail::Graph graph = recorded_graph(step);
   pass(graph);
-  detail::Program program(graph, false);
+  detail::Program program(graph);
   program.bind(0, x.data<float>(), graph.inputs[0].type);
   CHECK(!program.run().fault);
   const std::vector<Tensor> expected = function(x);
