@@ -10,10 +10,15 @@ struct TextFormatter {
   template <class T>
   auto format(const T& value, fmt::format_context& context) const {
     if constexpr (std::is_enum_v<T>) {
-      return fmt::format_to(context.out(), "{}", name_of(value));
+      return write(name_of(value), context.out());
     } else {
-      return fmt::format_to(context.out(), "{}", spool::to_string(value));
+      return write(spool::to_string(value), context.out());
     }
+  }
+  /// Not fmt::format_to, with which fmt 9 compiles all its number formatting again in each file.
+  static fmt::appender write(std::string_view text, fmt::appender out) {
+    for (const char letter : text) *out++ = letter;
+    return out;
   }
 };
 }  // namespace spool::detail
