@@ -1,14 +1,12 @@
 #include "core/internal/parallel.hpp"
 
-#include <pthread.h>
-
 #include <spool/core/settings.hpp>
 
 #include <algorithm>
 #include <atomic>
-#include <cstdio>
 
 #include "core/internal/fail.hpp"
+#include "core/internal/system.hpp"
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -27,28 +25,8 @@ std::atomic<bool> forked = false;
 constinit thread_local bool serial = false;
 
 #ifdef _OPENMP
-/// The first `count` numbers in a file; false if it is missing or starts with a word, such as "max".
-bool read_numbers(const char* path, double* numbers, int count) {
-  std::FILE* file = std::fopen(path, "r");
-  if (file == nullptr) return false;
-  int read = 0;
-  while (read < count && std::fscanf(file, "%lf", &numbers[read]) == 1) ++read;
-  std::fclose(file);
-  return read == count;
-}
-
-/// Threads beyond a container's CPU quota only spin it away.
-int cores_within_quota(int cores) {
-  double quota_and_period[2] = {};
-  const bool limited = read_numbers("/sys/fs/cgroup/cpu.max", quota_and_period, 2) ||
-                       (read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", &quota_and_period[0], 1) &&
-                        read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_period_us", &quota_and_period[1], 1));
-  if (!limited || quota_and_period[0] <= 0) return cores;
-  return static_cast<int>(
-      std::clamp(quota_and_period[0] / quota_and_period[1], 1.0, static_cast<double>(cores)));
-}
-
-/// As the process started, whatever its threads are pinned to later.
+/// As the process started, whatever its threads are pinned to later. Threads beyond a quota only spin it
+/// away.
 int usable_cores() {
   static const int cores = cores_within_quota(omp_get_num_procs());
   return cores;
@@ -67,7 +45,7 @@ int default_threads() { return 1; }
 #endif
 
 // At start-up, since the host program or OpenBLAS may start OpenMP's threads before Spool does.
-const int fork_handler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
+const bool watches_forks = call_after_fork([] { forked = true; });
 const int cores_at_start = usable_cores();
 
 }  // namespace

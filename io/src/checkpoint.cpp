@@ -1,8 +1,9 @@
 #include <spool/core/from_memory.hpp>
 #include <spool/io/checkpoint.hpp>
 
-#include <unistd.h>
 #include <zlib.h>
+
+#include <filesystem>
 
 #include "core/internal/random_state.hpp"
 #include "io/src/file.hpp"
@@ -176,7 +177,8 @@ Callback checkpoints(const std::string& path, const CheckpointOptions& options) 
       save_checkpoint(path, training_of(run), {run.epoch(), run.batch(), run.state_dict(), options.metadata});
   };
   const auto start = [=](FitRun& run) {
-    if (options.resume && ::access(path.c_str(), F_OK) == 0) resume(run, path, options.metadata);
+    if (std::error_code unreachable; options.resume && std::filesystem::exists(path, unreachable))
+      resume(run, path, options.metadata);
     // A path that cannot be written is better found now than after the first epoch.
     if (run.is_leader()) const AtomicFile probe(path);
   };

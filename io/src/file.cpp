@@ -1,12 +1,8 @@
 #include "io/src/file.hpp"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <zlib.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cstdio>
 #include <filesystem>
 #include <system_error>
@@ -14,71 +10,6 @@
 #include "core/internal/tensor_impl.hpp"
 
 namespace spool::detail {
-namespace {
-
-[[noreturn]] void fail_with_errno(const std::string& path, const char* action) {
-  fail(path, "cannot {}: {}", action, std::generic_category().message(errno));
-}
-
-void sync_folder_of(const std::string& path) {
-  const size_t slash = path.rfind('/');
-  const std::string folder = slash == std::string::npos ? "." : path.substr(0, slash + 1);
-  // The new file is in place by now, so a file system that cannot sync a folder is no reason to fail.
-  const int descriptor = ::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (descriptor < 0) return;
-  ::fsync(descriptor);
-  ::close(descriptor);
-}
-
-/// Unlike realpath(), this follows a link to a file that is yet to be made.
-std::string follow_links(std::filesystem::path path) {
-  for (std::error_code is_no_link;;) {
-    const std::filesystem::path target = std::filesystem::read_symlink(path, is_no_link);
-    if (is_no_link) return path.string();
-    path = path.parent_path() / target;
-  }
-}
-
-/// As far as this user may: only root can give a file away, but its group can often be kept.
-void copy_access(const struct stat& from, int descriptor) {
-  [[maybe_unused]] const bool has_group = ::fchown(descriptor, from.st_uid, from.st_gid) == 0 ||
-                                          ::fchown(descriptor, static_cast<uid_t>(-1), from.st_gid) == 0;
-  ::fchmod(descriptor, from.st_mode & 0777);
-}
-
-}  // namespace
-
-// O_NONBLOCK, so that a pipe without a writer is refused and not waited for.
-InputFile::InputFile(const std::string& path)
-    : path_(path), descriptor_(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-  if (descriptor_ < 0) fail_with_errno(path, "open");
-  struct stat status {};
-  if (::fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
-    ::close(descriptor_);
-    fail(path, "is not a regular file");
-  }
-  size_ = status.st_size;
-}
-
-InputFile::~InputFile() { ::close(descriptor_); }
-
-void InputFile::read(int64_t offset, void* out, int64_t bytes) const {
-  for (int64_t done = 0; done < bytes;) {
-    const ssize_t count = ::pread(descriptor_, static_cast<char*>(out) + done,
-                                  static_cast<size_t>(bytes - done), offset + done);
-    if (count == 0)
-      fail(path_, "is cut off: it ends at byte {}, before byte {}", offset + done, offset + bytes);
-    if (count < 0 && errno != EINTR) fail_with_errno(path_, "read");
-    done += std::max<ssize_t>(count, 0);
-  }
-}
-
-std::string InputFile::read(int64_t offset, int64_t bytes) const {
-  if (bytes > size_ - offset) fail(path_, "is cut off: it has {} bytes, but needs {}", size_, offset + bytes);
-  std::string result(static_cast<size_t>(bytes), '\0');
-  read(offset, result.data(), bytes);
-  return result;
-}
 
 // gzread() would stop without a word at the first byte between two members that starts none.
 struct InputStream::Source {
@@ -100,8 +31,8 @@ struct InputStream::Source {
 InputStream::InputStream(const std::string& path) : path_(path), source_(std::make_unique<Source>()) {
   source_->file = std::fopen(path.c_str(), "rbe");
   if (source_->file == nullptr) fail_with_errno(path, "open");
-  struct stat status {};
-  if (::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode)) stored_bytes_ = status.st_size;
+  std::error_code has_no_size;
+  stored_bytes_ = static_cast<int64_t>(std::filesystem::file_size(path, has_no_size));  // Or else -1.
   is_gzipped_ = has_input() && source_->unread().starts_with("\x1F\x8B");
   constexpr int gzip_format = 16 + MAX_WBITS;
   if (is_gzipped_ && inflateInit2(&source_->zlib, gzip_format) != Z_OK) throw std::bad_alloc();
@@ -155,45 +86,6 @@ std::string InputStream::read(int64_t limit) {
   }
   if (std::ssize(bytes) < limit && in_member_) fail(path_, "is cut off: it ends inside its gzip data");
   return bytes;
-}
-
-AtomicFile::AtomicFile(const std::string& path) : path_(path), destination_(path) {
-  struct stat earlier {};
-  const bool exists = ::stat(path.c_str(), &earlier) == 0;
-  if (!exists && errno == ELOOP) fail_with_errno(path, "write");
-  if (exists && !S_ISREG(earlier.st_mode)) {
-    descriptor_ = ::open(path.c_str(), O_WRONLY | O_CLOEXEC);
-  } else {
-    destination_ = follow_links(path);
-    static std::atomic<unsigned> serial = 0;
-    do {
-      temporary_ = fmt::format("{}.tmp-{}-{}", destination_, ::getpid(), serial++);
-      descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    } while (descriptor_ < 0 && errno == EEXIST);
-    if (descriptor_ >= 0 && exists) copy_access(earlier, descriptor_);
-  }
-  if (descriptor_ < 0) fail_with_errno(path, "write");
-}
-
-AtomicFile::~AtomicFile() {
-  ::close(descriptor_);
-  if (!temporary_.empty()) ::unlink(temporary_.c_str());
-}
-
-void AtomicFile::write(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
-    if (count < 0 && errno != EINTR) fail_with_errno(path_, "write");
-    bytes.remove_prefix(static_cast<size_t>(std::max<ssize_t>(count, 0)));
-  }
-}
-
-void AtomicFile::commit() {
-  if (temporary_.empty()) return;
-  if (::fsync(descriptor_) != 0) fail_with_errno(path_, "write");
-  if (::rename(temporary_.c_str(), destination_.c_str()) != 0) fail_with_errno(path_, "write");
-  temporary_.clear();
-  sync_folder_of(destination_);
 }
 
 void write_file(const std::string& path, std::string_view bytes) {

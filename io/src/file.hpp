@@ -7,27 +7,9 @@
 #include <string_view>
 
 #include "core/internal/fail.hpp"
+#include "core/internal/system.hpp"
 
 namespace spool::detail {
-
-/// A regular file, whose size is known before anything is allocated for it.
-class InputFile {
- public:
-  explicit InputFile(const std::string& path);
-  ~InputFile();
-  InputFile(const InputFile&) = delete;
-  InputFile& operator=(const InputFile&) = delete;
-
-  const std::string& path() const { return path_; }
-  int64_t size() const { return size_; }
-  void read(int64_t offset, void* out, int64_t bytes) const;
-  std::string read(int64_t offset, int64_t bytes) const;
-
- private:
-  std::string path_;
-  int descriptor_;
-  int64_t size_ = 0;
-};
 
 /// A file or a pipe, gzipped or not, read from start to end.
 class InputStream {
@@ -54,24 +36,6 @@ class InputStream {
   bool is_gzipped_ = false;
   bool in_member_ = false;     ///< A gzip file may be several, end to end.
   int64_t stored_bytes_ = -1;  ///< Unknown for a pipe.
-};
-
-/// Writes beside `path`, and takes its place in commit(). Without that call nothing changes.
-class AtomicFile {
- public:
-  explicit AtomicFile(const std::string& path);
-  ~AtomicFile();
-  AtomicFile(const AtomicFile&) = delete;
-  AtomicFile& operator=(const AtomicFile&) = delete;
-
-  void write(std::string_view bytes);
-  void commit();
-
- private:
-  std::string path_;
-  std::string destination_;  ///< The path with its links followed.
-  std::string temporary_;    ///< Empty when writing straight to a device or a pipe.
-  int descriptor_ = -1;
 };
 
 void write_file(const std::string& path, std::string_view bytes);

@@ -11,6 +11,7 @@
 
 #include "core/internal/context.hpp"
 #include "core/internal/random_state.hpp"
+#include "core/internal/system.hpp"
 #include "core/internal/warn.hpp"
 #include "nn/internal/replicas.hpp"
 #include "nn/internal/state.hpp"
@@ -18,7 +19,6 @@
 #include "nn/train/fit_options.hpp"
 #include "nn/train/fit_scores.hpp"
 #include "nn/train/fit_state.hpp"
-#include "nn/train/stop_signals.hpp"
 
 namespace spool::detail {
 

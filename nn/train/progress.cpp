@@ -1,12 +1,9 @@
-#include <sys/ioctl.h>
-#include <unistd.h>
-
 #include <spool/nn/progress.hpp>
 
 #include <algorithm>
 #include <chrono>
-#include <cstdlib>
 
+#include "core/internal/system.hpp"
 #include "nn/modules/option_checks.hpp"
 
 namespace spool {
@@ -16,16 +13,6 @@ constexpr const char* wipe_line = "\r\x1b[K";
 
 double seconds_now() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
-
-bool is_terminal(std::FILE* out) {
-  const char* kind = std::getenv("TERM");
-  return out != nullptr && isatty(fileno(out)) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
-}
-
-size_t terminal_columns(std::FILE* out) {
-  winsize size{};
-  return ioctl(fileno(out), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
 std::string duration_text(double seconds) {
@@ -49,7 +36,7 @@ ProgressBar::ProgressBar(std::string label, int64_t total, ProgressOptions optio
       options_(std::move(options)),
       total_(detail::require_at_least("ProgressBar", "total", total, 0)),
       started_(seconds_now()),
-      terminal_(is_terminal(options_.out)) {}
+      terminal_(detail::terminal_columns(options_.out) > 0) {}
 
 ProgressBar::~ProgressBar() {
   if (terminal_ && drawn_ > 0) print(wipe_line);
@@ -74,7 +61,8 @@ void ProgressBar::draw(double elapsed) const {
   constexpr size_t width = 20;
   const std::string filled(static_cast<size_t>(fraction * width), '#');
   const std::string line = fmt::format("{} [{:.<{}}] {}", label_, filled, width, figures);
-  print(wipe_line + line.substr(0, terminal_columns(options_.out) - 1));  // A wrapped line cannot be wiped.
+  // A wrapped line cannot be wiped.
+  print(wipe_line + line.substr(0, detail::terminal_columns(options_.out) - 1));
 }
 
 void ProgressBar::finish(const std::string& summary) {

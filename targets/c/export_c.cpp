@@ -1,13 +1,11 @@
 // Checks the names, and writes the two files.
 #include <spool/compiler/export_c.hpp>
 
-#include <unistd.h>
-
 #include <filesystem>
-#include <fstream>
 #include <set>
 
 #include "core/internal/context.hpp"
+#include "core/internal/system.hpp"
 #include "core/internal/tensor_impl.hpp"
 #include "targets/c/files.hpp"
 #include "targets/c/library.hpp"
@@ -66,49 +64,22 @@ void check_named_state(const std::map<std::string, Tensor>& state) {
   }
 }
 
-/// Written beside its place, and removed unless it is moved there.
-class Draft {
- public:
-  explicit Draft(fs::path path)
-      : path_(std::move(path)), draft_(fmt::format("{}.{}.part", path_.string(), getpid())) {}
-  Draft(const Draft&) = delete;
-  Draft& operator=(const Draft&) = delete;
-  ~Draft() {
-    std::error_code ignored;
-    fs::remove(draft_, ignored);
-  }
-
-  void write(const std::string& text) const {
-    std::error_code ignored;
-    if (fs::is_directory(path_, ignored)) fail(who, "cannot write {}: it is a folder", path_.string());
-    std::ofstream file(draft_, std::ios::binary);
-    file << text;
-    file.close();
-    if (!file) fail(who, "cannot write {}: {}", path_.string(), std::generic_category().message(errno));
-  }
-
-  void publish() const {
-    std::error_code error;
-    fs::rename(draft_, path_, error);
-    if (error) fail(who, "cannot write {}: {}", path_.string(), error.message());
-  }
-
- private:
-  fs::path path_;
-  fs::path draft_;
-};
-
 void write_files(const Files& files, const ExportOptions& options) {
   const fs::path folder = options.directory.empty() ? "." : options.directory;
   std::error_code error;
   fs::create_directories(folder, error);
   if (error) fail(who, "cannot make the folder {}: {}", folder.string(), error.message());
-  const Draft header(folder / (options.name + ".h"));
-  const Draft source(folder / (options.name + ".c"));
-  header.write(files.header);
-  source.write(files.source);
-  header.publish();
-  source.publish();
+  try {
+    AtomicFile header((folder / (options.name + ".h")).string());
+    AtomicFile source((folder / (options.name + ".c")).string());
+    header.write(files.header);
+    source.write(files.source);
+    source.sync();
+    header.commit();
+    source.commit();
+  } catch (const Error& refusal) {
+    fail(who, "{}", refusal.what());
+  }
 }
 
 }  // namespace

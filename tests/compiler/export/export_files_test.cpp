@@ -65,6 +65,26 @@ TEST_CASE("export: a tensor's name stays text") {
   for (const auto& [name, tensor] : state) CHECK(is_close(model.find(name), tensor + 1));
 }
 
+TEST_CASE("export: links and permissions last, and neither file changes unless both can") {
+  namespace fs = std::filesystem;
+  const ScratchFolder folder;
+  fs::create_symlink("firmware.c", folder / "net.c");
+  export_c(doubling(), {.directory = folder.path()});
+  fs::permissions(folder / "net.h", fs::perms::owner_all);
+  export_c({{"twice", doubling()}}, {.directory = folder.path()});
+  CHECK(fs::is_symlink(folder / "net.c"));
+  CHECK(read_bytes(folder / "firmware.c").find("net_twice") != std::string::npos);
+  CHECK(fs::status(folder / "net.h").permissions() == fs::perms::owner_all);
+
+  const std::string header = read_bytes(folder / "net.h");
+  fs::remove(folder / "firmware.c");
+  fs::create_symlink("missing/firmware.c", folder / "firmware.c");
+  CHECK(refuses([&] { export_c(doubling(), {.directory = folder.path()}); },
+                {"export_c", "net.c", "cannot write"}));
+  CHECK(read_bytes(folder / "net.h") == header);
+  CHECK(files_in(folder.path()).size() == 3);
+}
+
 TEST_CASE("export: bad names and steps are refused, and the files stay as they were") {
   const ScratchFolder folder;
   const CompiledStep step = doubling();

@@ -1,0 +1,70 @@
+// All that the library asks of the operating system. One file for each system implements it.
+#pragma once
+#include <cstdint>
+#include <cstdio>
+#include <string>
+#include <string_view>
+
+namespace spool::detail {
+
+/// Throws "path: cannot action: what errno says". The errors of both kinds of file have that form.
+[[noreturn]] void fail_with_errno(const std::string& path, const char* action);
+
+/// A regular file, whose size is known before anything is allocated for it.
+class InputFile {
+ public:
+  explicit InputFile(const std::string& path);
+  ~InputFile();
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+
+  const std::string& path() const { return path_; }
+  int64_t size() const { return size_; }
+  void read(int64_t offset, void* out, int64_t bytes) const;
+  std::string read(int64_t offset, int64_t bytes) const;
+
+ private:
+  std::string path_;
+  int descriptor_;
+  int64_t size_ = 0;
+};
+
+/// Writes beside `path`, and takes its place in commit(). Without that call nothing changes.
+class AtomicFile {
+ public:
+  explicit AtomicFile(const std::string& path);
+  ~AtomicFile();
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+
+  void write(std::string_view bytes);
+  /// Brings out any error of writing. To replace several files together, sync all before the first commit().
+  void sync();
+  void commit();
+
+ private:
+  std::string path_;
+  std::string destination_;  ///< The path with its links followed.
+  std::string temporary_;    ///< Empty when writing straight to a device or a pipe.
+  int descriptor_ = -1;
+};
+
+/// While any lives, SIGINT and SIGTERM only raise a flag. The last one to go puts the earlier handlers back.
+class StopSignals {
+ public:
+  StopSignals();
+  ~StopSignals();
+  StopSignals(const StopSignals&) = delete;
+  StopSignals& operator=(const StopSignals&) = delete;
+
+  static bool received();
+};
+
+/// 0 unless `out` is a terminal that can wipe a line.
+size_t terminal_columns(std::FILE* out);
+/// Fewer than `cores` if a container's CPU quota is less.
+int cores_within_quota(int cores);
+/// Has the child of each later fork call `handler`.
+bool call_after_fork(void (*handler)());
+
+}  // namespace spool::detail

@@ -1,0 +1,175 @@
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <mutex>
+
+#include "core/internal/fail.hpp"
+#include "core/internal/system.hpp"
+
+namespace spool::detail {
+namespace {
+
+std::atomic<bool> stop_received = false;
+std::mutex signal_guard;
+int signal_users = 0;
+struct sigaction earlier_interrupt;
+struct sigaction earlier_terminate;
+
+void sync_folder_of(const std::string& path) {
+  const size_t slash = path.rfind('/');
+  const std::string folder = slash == std::string::npos ? "." : path.substr(0, slash + 1);
+  // The new file is in place by now, so a file system that cannot sync a folder is no reason to fail.
+  const int descriptor = ::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) return;
+  ::fsync(descriptor);
+  ::close(descriptor);
+}
+
+/// Unlike realpath(), this follows a link to a file that is yet to be made.
+std::string follow_links(std::filesystem::path path) {
+  for (std::error_code is_no_link;;) {
+    const std::filesystem::path target = std::filesystem::read_symlink(path, is_no_link);
+    if (is_no_link) return path.string();
+    path = path.parent_path() / target;
+  }
+}
+
+/// As far as this user may: only root can give a file away, but its group can often be kept.
+void copy_access(const struct stat& from, int descriptor) {
+  [[maybe_unused]] const bool has_group = ::fchown(descriptor, from.st_uid, from.st_gid) == 0 ||
+                                          ::fchown(descriptor, static_cast<uid_t>(-1), from.st_gid) == 0;
+  ::fchmod(descriptor, from.st_mode & 0777);
+}
+
+}  // namespace
+
+void fail_with_errno(const std::string& path, const char* action) {
+  fail(path, "cannot {}: {}", action, std::generic_category().message(errno));
+}
+
+// O_NONBLOCK, so that a pipe without a writer is refused and not waited for.
+InputFile::InputFile(const std::string& path)
+    : path_(path), descriptor_(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+  if (descriptor_ < 0) fail_with_errno(path, "open");
+  struct stat status {};
+  if (::fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
+    ::close(descriptor_);
+    fail(path, "is not a regular file");
+  }
+  size_ = status.st_size;
+}
+
+InputFile::~InputFile() { ::close(descriptor_); }
+
+void InputFile::read(int64_t offset, void* out, int64_t bytes) const {
+  for (int64_t done = 0; done < bytes;) {
+    const ssize_t count = ::pread(descriptor_, static_cast<char*>(out) + done,
+                                  static_cast<size_t>(bytes - done), offset + done);
+    if (count == 0)
+      fail(path_, "is cut off: it ends at byte {}, before byte {}", offset + done, offset + bytes);
+    if (count < 0 && errno != EINTR) fail_with_errno(path_, "read");
+    done += std::max<ssize_t>(count, 0);
+  }
+}
+
+std::string InputFile::read(int64_t offset, int64_t bytes) const {
+  if (bytes > size_ - offset) fail(path_, "is cut off: it has {} bytes, but needs {}", size_, offset + bytes);
+  std::string result(static_cast<size_t>(bytes), '\0');
+  read(offset, result.data(), bytes);
+  return result;
+}
+
+AtomicFile::AtomicFile(const std::string& path) : path_(path), destination_(path) {
+  struct stat earlier {};
+  const bool exists = ::stat(path.c_str(), &earlier) == 0;
+  if (!exists && errno == ELOOP) fail_with_errno(path, "write");
+  if (exists && !S_ISREG(earlier.st_mode)) {
+    descriptor_ = ::open(path.c_str(), O_WRONLY | O_CLOEXEC);
+  } else {
+    destination_ = follow_links(path);
+    static std::atomic<unsigned> serial = 0;
+    do {
+      temporary_ = fmt::format("{}.tmp-{}-{}", destination_, ::getpid(), serial++);
+      descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    } while (descriptor_ < 0 && errno == EEXIST);
+    if (descriptor_ >= 0 && exists) copy_access(earlier, descriptor_);
+  }
+  if (descriptor_ < 0) fail_with_errno(path, "write");
+}
+
+AtomicFile::~AtomicFile() {
+  ::close(descriptor_);
+  if (!temporary_.empty()) ::unlink(temporary_.c_str());
+}
+
+void AtomicFile::write(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) fail_with_errno(path_, "write");
+    bytes.remove_prefix(static_cast<size_t>(std::max<ssize_t>(count, 0)));
+  }
+}
+
+void AtomicFile::sync() {
+  if (!temporary_.empty() && ::fsync(descriptor_) != 0) fail_with_errno(path_, "write");
+}
+
+void AtomicFile::commit() {
+  if (temporary_.empty()) return;
+  sync();
+  if (::rename(temporary_.c_str(), destination_.c_str()) != 0) fail_with_errno(path_, "write");
+  temporary_.clear();
+  sync_folder_of(destination_);
+}
+
+StopSignals::StopSignals() {
+  const std::lock_guard lock(signal_guard);
+  if (signal_users++ > 0) return;
+  stop_received = false;
+  struct sigaction action {};
+  action.sa_handler = [](int) { stop_received = true; };
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGINT, &action, &earlier_interrupt);
+  sigaction(SIGTERM, &action, &earlier_terminate);
+}
+
+StopSignals::~StopSignals() {
+  const std::lock_guard lock(signal_guard);
+  if (--signal_users > 0) return;
+  sigaction(SIGINT, &earlier_interrupt, nullptr);
+  sigaction(SIGTERM, &earlier_terminate, nullptr);
+}
+
+bool StopSignals::received() { return stop_received; }
+
+size_t terminal_columns(std::FILE* out) {
+  const char* kind = std::getenv("TERM");
+  if (out == nullptr || isatty(fileno(out)) == 0 || (kind != nullptr && std::string_view(kind) == "dumb"))
+    return 0;
+  winsize size{};
+  return ioctl(fileno(out), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+int cores_within_quota(int cores) {
+  int64_t quota = 0;
+  int64_t period = 0;
+  // Without a quota, cgroups of version 2 say "max", and those of version 1 say -1.
+  const bool is_read = std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period ||
+                       (std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota &&
+                        std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period);
+  if (!is_read || quota <= 0 || period <= 0) return cores;
+  return static_cast<int>(std::clamp<int64_t>(quota / period, 1, cores));
+}
+
+bool call_after_fork(void (*handler)()) { return pthread_atfork(nullptr, nullptr, handler) == 0; }
+
+}  // namespace spool::detail
