@@ -4,9 +4,8 @@ file(GLOB c_headers CONFIGURE_DEPENDS targets/c/kernels/*.h targets/formulas/*.h
 
 set(entries "")
 foreach(path ${c_headers} ${c_kernels})
-  get_filename_component(name ${path} NAME)
   file(READ ${path} text)
-  string(APPEND entries "{\"${name}\", R\"source(${text})source\"},\n")
+  string(APPEND entries "R\"source(${text})source\",\n")
 endforeach()
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(WRITE ${generated}/c_sources.new "${entries}")

@@ -104,7 +104,7 @@ struct PooledPlan {
   int workers;
 };
 
-void check_input_grad(const Call& call, ResultTypes& results) {
+void check_pooled_input_grad(const Call& call, ResultTypes& results) {
   const Size2d size = call.attrs.as<ConvAttrs>().image;
   results.add({call.in(0).shape[0], call.in(2).shape[1], size.height, size.width}, DType::f32);
 }
@@ -140,7 +140,7 @@ void choose_input_grad(const Call& call, Kernel& kernel) {
   });
 }
 
-void check_weight_grad(const Call& call, ResultTypes& results) {
+void check_pooled_weight_grad(const Call& call, ResultTypes& results) {
   const Size2d size = call.attrs.as<ConvAttrs>().window;
   results.add({call.in(0).shape[1], call.in(2).shape[1], size.height, size.width}, DType::f32);
 }
@@ -177,9 +177,9 @@ void choose_weight_grad(const Call& call, Kernel& kernel) {
 }  // namespace
 
 constexpr Op pooled_input_grad_op{
-    .name = "conv2d_pooled_input_grad", .check = check_input_grad, .choose = choose_input_grad};
+    .name = "conv2d_pooled_input_grad", .check = check_pooled_input_grad, .choose = choose_input_grad};
 constexpr Op pooled_weight_grad_op{
-    .name = "conv2d_pooled_weight_grad", .check = check_weight_grad, .choose = choose_weight_grad};
+    .name = "conv2d_pooled_weight_grad", .check = check_pooled_weight_grad, .choose = choose_weight_grad};
 
 bool pooled_is_faster(const Op& op, const ConvAttrs& attrs, int64_t channels, const Operand& pooled) {
   constexpr int64_t most_values = int64_t{1} << 22;

@@ -9,7 +9,9 @@
 #include "targets/c/emitter.hpp"
 
 namespace spool::detail::c {
+namespace {
 
+/// Stores `formula(the inputs' elements)` in each element of the result. The inputs broadcast.
 void emit_elementwise(Emitter& emitter, const Instruction& instruction,
                       const std::function<std::string(std::vector<std::string>)>& formula) {
   const Value& out = instruction.results[0];
@@ -24,34 +26,13 @@ void emit_elementwise(Emitter& emitter, const Instruction& instruction,
   });
 }
 
-CKernel formula_kernel(const Op& op, size_t parameter_count, std::optional<DType> fixed_dtype) {
-  return {&op, [=](Emitter& emitter, const Instruction& instruction) {
-            const DType dtype = fixed_dtype.value_or(instruction.inputs.back().type.dtype);
-            emit_elementwise(emitter, instruction, [&](std::vector<std::string> arguments) {
-              for (size_t i = 0; i < parameter_count; ++i)
-                arguments.push_back(literal(instruction.attrs.as<Parameters>().values[i], dtype));
-              return fmt::format("{}({})", typed(instruction.op->name, dtype), listed(arguments));
-            });
-          }};
-}
-
-void emit_memcpy(Emitter& emitter, const std::string& to, const Value& from) {
-  if (from.type.numel == 0 || to == emitter.pointer(from)) return;
-  emitter.call("memcpy", to, from, fmt::format("{} * {}", from.type.numel, element_bytes(from)));
-}
-
-namespace {
-
 void emit_copy(Emitter& emitter, const Instruction& instruction) {
   const Operand& from = instruction.inputs[0].type;
   const Operand& to = instruction.results[0].type;
-  if (from.dtype == to.dtype && from.contiguous && to.contiguous && from.numel == to.numel && to.numel > 1) {
-    return emit_memcpy(emitter, emitter.pointer(instruction.results[0]), instruction.inputs[0]);
-  }
-  // Compilers warn of an assignment to itself.
-  if (from.dtype == to.dtype && to.numel == 1 &&
-      emitter.pointer(instruction.results[0]) == emitter.pointer(instruction.inputs[0]))
-    return;
+  const bool is_plain = from.dtype == to.dtype && from.contiguous && to.contiguous && from.numel == to.numel;
+  // One element is assigned, but not to itself, which compilers warn of.
+  if (is_plain && (to.numel > 1 || emitter.starts_alike(instruction.results[0], instruction.inputs[0])))
+    return emitter.copy(instruction.results[0], instruction.inputs[0]);
   emit_elementwise(emitter, instruction, [&](const std::vector<std::string>& x) {
     if (from.dtype == to.dtype) return x[0];
     if (to.dtype == DType::boolean) return x[0] + " != 0";
@@ -69,7 +50,7 @@ void emit_fill(Emitter& emitter, const Instruction& instruction) {
 }
 
 void emit_next_key(Emitter& emitter, const Instruction& instruction) {
-  emit_memcpy(emitter, emitter.pointer(instruction.results[1]), instruction.results[0]);
+  emitter.copy(instruction.results[1], instruction.results[0]);
   emitter.line(emitter.element(instruction.results[0], "1") + " += 1;");
 }
 
@@ -86,11 +67,10 @@ void emit_draws(Emitter& emitter, const Instruction& instruction,
 
 void emit_random(Emitter& emitter, const Instruction& instruction) {
   const auto& attrs = instruction.attrs.as<RandomAttrs>();
-  const std::string range =
-      instruction.op == &randint_op ? fmt::format(", {}, {}U", literal(attrs.low), attrs.range) : "";
+  const std::string name = typed(instruction.op->name, instruction.results[0].type.dtype);
   emit_draws(emitter, instruction, [&](const std::string& i) {
-    return fmt::format("{}(stream, {}{})", typed(instruction.op->name, instruction.results[0].type.dtype), i,
-                       range);
+    if (instruction.op != &randint_op) return emitter.invocation(name, "stream", i);
+    return emitter.invocation(name, "stream", i, attrs.low, fmt::format("{}U", attrs.range));
   });
 }
 
@@ -104,6 +84,17 @@ void emit_dropout(Emitter& emitter, const Instruction& instruction) {
 }
 
 }  // namespace
+
+CKernel formula_kernel(const Op& op, size_t parameter_count, std::optional<DType> fixed_dtype) {
+  return {&op, [=](Emitter& emitter, const Instruction& instruction) {
+            const DType dtype = fixed_dtype.value_or(instruction.inputs.back().type.dtype);
+            emit_elementwise(emitter, instruction, [&](std::vector<std::string> arguments) {
+              for (size_t i = 0; i < parameter_count; ++i)
+                arguments.push_back(literal(instruction.attrs.as<Parameters>().values[i], dtype));
+              return emitter.invocation(typed(instruction.op->name, dtype), arguments);
+            });
+          }};
+}
 
 CKernels elementwise_kernels() {
   CKernels kernels{{&copy_op, emit_copy},      {&fill_op, emit_fill},    {&next_key_op, emit_next_key},

@@ -41,8 +41,7 @@ void emit_spread(Emitter& emitter, const Instruction& instruction) {
   const std::string shape = emitter.constant(
       "spread_shape", "shape",
       fmt::format(".outer = {}, .size = {}, .collection_size = {}, .inner = {}, .count = {}, .run = {}, "
-                  ".to_bytes = {}, "
-                  ".from_bytes = {}, .skipped = {}, .{} = {}",
+                  ".to_bytes = {}, .from_bytes = {}, .skipped = {}, .{} = {}",
                   around.outer, around.size,
                   from.present() ? collection.type.shape[attrs.dim] : to.type.numel, around.inner,
                   to.type.numel, attrs.run, element_bytes(to), element_bytes(from), literal(attrs.skipped),
@@ -56,20 +55,19 @@ void emit_check_range(Emitter& emitter, const Instruction& instruction) {
   if (values.type.numel == 0) return;
   const std::string holds = emitter.invocation("all_within", values, element_bytes(values), values.type.numel,
                                                range.size - range.run, range.has_ignored, range.ignored);
-  emitter.line(fmt::format("if (!{}) {}", holds, refuse_statement));
+  emitter.line(emitter.refuse_unless(holds));
 }
 
 void emit_check_finite(Emitter& emitter, const Instruction& instruction) {
   const Value& x = instruction.inputs[0];
   emitter.loops({x.type.numel}, {{1}}, [&](const Emitter::Indices& at) {
-    return fmt::format("if (!{}({})) {}", typed("is_finite", x.type.dtype), emitter.element(x, at[0]),
-                       skip_statement);
+    return emitter.skip_unless_finite(emitter.element(x, at[0]), x.type.dtype);
   });
 }
 
 }  // namespace
 
-CKernels indexing_kernels() {
+CKernels index_kernels() {
   return {{&gather_op, emit_gather},
           {&spread_op, emit_spread},
           {&check_range_op, emit_check_range},

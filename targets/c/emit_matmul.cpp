@@ -51,8 +51,7 @@ void emit_check_product(Emitter& emitter, const Instruction& instruction) {
   const Value& a = instruction.inputs[0];
   for_each_product_element(emitter, instruction.attrs.as<ProductAttrs>(), a, instruction.inputs[1],
                            [&](const std::string& element, const std::string& /*at*/) {
-                             return fmt::format("if (!{}({})) {}", typed("is_finite", a.type.dtype), element,
-                                                skip_statement);
+                             return emitter.skip_unless_finite(element, a.type.dtype);
                            });
 }
 
@@ -86,8 +85,8 @@ void emit_update(Emitter& emitter, const Instruction& instruction) {
   std::vector<std::string> arguments{update_settings(emitter, attrs),
                                      emitter.element(instruction.inputs[updated.size() + 1])};
   if (traits.clock_size > 0) arguments.push_back(emitter.pointer(updated.back()));
-  emitter.declare(
-      fmt::format("const {} step = begin_{}({})", typed("update_step", dtype), rule, listed(arguments)));
+  emitter.declare(fmt::format("const {} step = {}", typed("update_step", dtype),
+                              emitter.invocation("begin_" + rule, arguments)));
   if (updated[0].type.numel == 0) return emitter.line("(void)step;");
 
   const auto update = [&](const std::string& element, const std::string& at) {
@@ -97,7 +96,7 @@ void emit_update(Emitter& emitter, const Instruction& instruction) {
                               ? emitter.pointer(updated[1 + static_cast<size_t>(array)], at)
                               : "NULL");
     }
-    return fmt::format("{}({});", rule, listed(arguments));
+    return emitter.invocation(rule, arguments) + ";";
   };
   if (fused) {
     return for_each_product_element(emitter, instruction.attrs.as<ProductUpdateAttrs>().product, gradient,
@@ -109,7 +108,7 @@ void emit_update(Emitter& emitter, const Instruction& instruction) {
 
 }  // namespace
 
-CKernels product_kernels() {
+CKernels matmul_kernels() {
   return {{&product_op, emit_product},       {&check_product_op, emit_check_product},
           {&product_update_op, emit_update}, {&sgd_op, emit_update},
           {&sgd_momentum_op, emit_update},   {&adam_op, emit_update},

@@ -16,7 +16,7 @@ void emit_map_codes(Emitter& emitter, const Instruction& instruction) {
 
 void emit_quantize_by(Emitter& emitter, const Instruction& instruction) {
   const Value& codes = instruction.results[0];
-  emitter.call("quantize_all", instruction.inputs[0], instruction.inputs[1], codes.type.numel, codes);
+  emitter.call("quantize_all", instruction.inputs, codes.type.numel, codes);
 }
 
 void emit_int8_product(Emitter& emitter, const Instruction& instruction) {
@@ -44,7 +44,7 @@ void emit_int8_max_pool(Emitter& emitter, const Instruction& instruction) {
 
 }  // namespace
 
-CKernels int8_kernels() {
+CKernels quant_kernels() {
   return {formula_kernel(quantize_op, 4),         formula_kernel(dequantize_op, 2, DType::f32),
           {&map_codes_op, emit_map_codes},        {&quantize_by_op, emit_quantize_by},
           {&int8_linear_op, emit_int8_product},   {&int8_conv_op, emit_int8_product},

@@ -49,25 +49,31 @@ Place Emitter::place_of(const Value& value) const {
   }
 }
 
-std::string Emitter::pointer(const Value& value, const std::string& index) const {
+std::string Emitter::pointer(const Value& value, const std::string& index) {
   if (!value.present()) return "NULL";
   // Nothing is read there, but kernels add to their pointers, which C does not allow with NULL.
   if (value.type.numel == 0) return "(void*)state";
   const Place place = place_of(value);
+  used_.arrays.insert(place.array);
   const std::string offset = sum_of(place.first, index);
   return offset.empty() ? place.array : place.array + " + " + offset;
 }
 
-std::string Emitter::element(const Value& value, const std::string& index) const {
+std::string Emitter::element(const Value& value, const std::string& index) {
   const Buffer& buffer = function_.graph.buffers[value.buffer];
   if (index.empty() && tensors_.is_frozen(buffer))
     return literal(buffer.storage->data + value.offset, value.type.dtype);
   const Place place = place_of(value);
+  used_.arrays.insert(place.array);
   const std::string offset = sum_of(place.first, index);
   return fmt::format("{}[{}]", place.array, offset.empty() ? "0" : offset);
 }
 
-void Emitter::line(const std::string& statement) { lines_.push_back(statement); }
+std::string Emitter::text_of(const std::vector<Value>& values) {
+  std::vector<std::string> pointers(values.size());
+  std::ranges::transform(values, pointers.begin(), [&](const Value& value) { return pointer(value); });
+  return listed(pointers);
+}
 
 void Emitter::declare(const std::string& declaration) {
   declares_ = true;
@@ -75,8 +81,27 @@ void Emitter::declare(const std::string& declaration) {
 }
 
 std::string Emitter::constant(const std::string& type, const std::string& name, const std::string& fields) {
+  used_.pieces.push_back(type);
   declare(fmt::format("static const {} {} = {{{}}}", type, name, fields));
   return "&" + name;
+}
+
+void Emitter::copy(const std::string& to, const Value& from) {
+  line(fmt::format("memcpy({}, {}, {} * {});", to, pointer(from), from.type.numel, element_bytes(from)));
+}
+
+void Emitter::copy(const Value& to, const Value& from) {
+  if (from.type.numel > 0 && !starts_alike(to, from)) copy(pointer(to), from);
+}
+
+std::string Emitter::refuse_unless(const std::string& condition) {
+  may_refuse_ = true;
+  return fmt::format("if (!{}) goto refused;", condition);
+}
+
+std::string Emitter::skip_unless_finite(const std::string& element, DType dtype) {
+  may_skip_ = true;
+  return fmt::format("if (!{}) skipped = 1;", invocation(typed("is_finite", dtype), element));
 }
 
 void Emitter::loops(const Shape& shape, const std::vector<Shape>& strides,
@@ -123,8 +148,8 @@ std::string element_bytes(const Value& value) {
 const CKernel* kernel_for(const Op& op) {
   static const std::map<const Op*, CKernel> table = [] {
     std::map<const Op*, CKernel> all;
-    for (const auto family : {elementwise_kernels, indexing_kernels, int8_kernels, line_kernels,
-                              product_kernels, window_kernels}) {
+    for (const auto family : {conv_kernels, elementwise_kernels, index_kernels, matmul_kernels, norm_kernels,
+                              quant_kernels, reduce_kernels}) {
       for (const CKernel& kernel : family()) all.emplace(kernel.op, kernel);
     }
     return all;

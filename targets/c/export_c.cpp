@@ -40,7 +40,8 @@ void check_step_names(const std::string& model, const std::vector<NamedStep>& st
     require_identifier("a step's name", step.name);
     const std::string function = model + "_" + step.name;
     if (!seen.insert(step.name).second) fail(who, "two steps have the name {}", step.name);
-    if (is_common_name(step.name) || is_taken(function) || function == "wanted_header" || step.name == "t") {
+    if (is_common_name(step.name) || library().contains(function) || function == "wanted_header" ||
+        step.name == "t") {
       fail(who, "the name {} is taken; give the step or the model another", function);
     }
     for (const std::vector<std::string>* names : {&step.inputs, &step.outputs}) {

@@ -1,6 +1,7 @@
 #include "targets/c/files.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "core/internal/tensor_impl.hpp"
 #include "targets/c/function_text.hpp"
@@ -59,21 +60,28 @@ class Model {
     tensors_.add_constants(functions_);
     for (const Function& function : functions_) {
       const Work work(function.graph);
-      steps_ += definition_of(name_, function, work, tensors_) + "\n";
+      steps_ += definition_of(name_, function, work, tensors_, used_) + "\n";
       std::ranges::transform(work.sizes, work_sizes_, work_sizes_.begin(),
                              [](int64_t a, int64_t b) { return std::max(a, b); });
     }
   }
 
-  Files files() {
-    Files files;
-    files.header = header();
-    files.source = source();
-    files.report = report_;
-    return files;
-  }
+  // In this order, since each adds to the report.
+  Files files() { return {header(), source(), report_}; }
 
  private:
+  /// A piece of kernels/model.h or kernels/image.c, which are written for a model that is called "model".
+  std::string with_own_prefix(const std::string& piece) const {
+    std::string text = definitions({piece});
+    // The capitals go first, since the name may itself hold a prefix.
+    for (const auto& [prefix, own] : {std::pair("MODEL_", macros_), std::pair("model_", name_)}) {
+      for (size_t at = text.find(prefix); at != std::string::npos;
+           at = text.find(prefix, at + own.size() + 1))
+        text.replace(at, std::strlen(prefix), own + "_");
+    }
+    return text;
+  }
+
   /// Padding is spelled out, so that the size is the same for every compiler.
   std::string state_members() {
     std::string text = fmt::format("  {}_image_header header;\n", name_);
@@ -153,7 +161,7 @@ int {0}_load({0}_state* state, const {0}_flash* flash);
 
 #endif
 )",
-        name_, macros_, report_.state_bytes, report_.image_bytes, common_declarations(name_), members,
+        name_, macros_, report_.state_bytes, report_.image_bytes, with_own_prefix("model_flash"), members,
         prototypes);
   }
 
@@ -185,7 +193,7 @@ int {0}_load({0}_state* state, const {0}_flash* flash);
     return text + "}\n\n";
   }
 
-  std::string find() const {
+  std::string find() {
     std::string text = fmt::format(
         "const void* {0}_find(const {0}_state* state, const char* name, size_t* count) {{\n"
         "  const void* found = NULL;\n  size_t elements = 0;\n  (void)state;\n  (void)name;\n",
@@ -193,6 +201,7 @@ int {0}_load({0}_state* state, const {0}_flash* flash);
     for (const auto& [name, tensor] : options_.state) {
       const std::optional<Place> place = tensors_.place_of(tensor);
       if (!place) continue;
+      used_.arrays.insert(place->array);
       text += fmt::format("  if (strcmp(name, {}) == 0) {{\n    found = &{}[{}];\n    elements = {};\n  }}\n",
                           string_literal(name), place->array, place->first, impl(tensor).type.numel);
     }
@@ -219,11 +228,9 @@ int {0}_load({0}_state* state, const {0}_flash* flash) {{
   std::string source() {
     std::string initial_values;
     const std::string code = init(initial_values) + steps_ + set_lr() + find() + save_and_load();
-    std::set<std::string_view> words;
-    for_each_word(code, [&](std::string_view word) { words.insert(word); });
     std::string constants;
     for (const Array& array : tensors_.constants()) {
-      if (!words.contains(array.name)) continue;  // It has become a literal.
+      if (!used_.arrays.contains(array.name)) continue;  // It has become a literal.
       constants += put_in_flash(array.name, array);
     }
     return fmt::format(
@@ -235,8 +242,11 @@ int {0}_load({0}_state* state, const {0}_flash* flash) {{
 
 typedef char state_has_its_stated_size[sizeof({0}_state) == {1}_STATE_BYTES ? 1 : -1];
 
-{2}{3}{4}{5})",
-        name_, macros_, definitions_for(code, name_), constants, initial_values, code);
+#define SPOOL_FORMULA static inline
+
+{2}{3}{4}{5}{6})",
+        name_, macros_, definitions(used_.pieces), with_own_prefix("save_image"), constants, initial_values,
+        code);
   }
 
   const ExportOptions& options_;
@@ -245,6 +255,7 @@ typedef char state_has_its_stated_size[sizeof({0}_state) == {1}_STATE_BYTES ? 1 
   std::vector<Function> functions_;
   Tensors tensors_;
   WorkSizes work_sizes_{};
+  Used used_;
   std::string steps_;
   ExportReport report_;
 };

@@ -3,8 +3,6 @@
 #include <algorithm>
 
 #include "compiler/internal/uses.hpp"
-#include "targets/c/emitter.hpp"
-#include "targets/c/library.hpp"
 
 namespace spool::detail::c {
 namespace {
@@ -27,28 +25,32 @@ std::string summary_of(const Instruction& instruction) {
 class FunctionWriter {
  public:
   FunctionWriter(const std::string& model_name, const Function& function, const Work& work,
-                 const Tensors& tensors)
+                 const Tensors& tensors, Used& used)
       : macros_(in_capitals(model_name)),
         function_(function),
         graph_(function.graph),
         work_(work),
-        emitter_(function, work, tensors) {}
+        used_(used),
+        emitter_(function, work, tensors, used) {}
 
   std::string body() {
     const size_t end_of_checks = graph_.end_of_checks();
     std::string text;
     for (size_t place = 0; place < end_of_checks; ++place) text += statements(graph_.code[place], false);
-    const bool may_skip = text.find(skip_statement) != std::string::npos;
-    const bool may_refuse = text.find(refuse_statement) != std::string::npos;
+    const bool may_skip = emitter_.may_skip();
     if (may_skip) text += undo("skipped");
     for (size_t place = end_of_checks; place < graph_.code.size(); ++place)
       text += statements(graph_.code[place], may_skip);
-    for (size_t i = 0; i < graph_.outputs.size(); ++i)
-      emit_memcpy(emitter_, function_.output_names[i], graph_.outputs[i]);
+    for (size_t i = 0; i < graph_.outputs.size(); ++i) {
+      if (graph_.outputs[i].type.numel == 0)
+        emitter_.line("(void)" + function_.output_names[i] + ";");
+      else
+        emitter_.copy(function_.output_names[i], graph_.outputs[i]);
+    }
     text += "\n" + emitter_.take();
     text += ending(may_skip ? fmt::format("skipped ? {0}_SKIPPED : {0}_OK", macros_) : macros_ + "_OK");
-    if (may_refuse) text += "\nrefused:\n" + undo("") + ending(macros_ + "_BAD_VALUE");
-    return declarations(text) + (may_skip ? "  int skipped = 0;\n" : "") + text;
+    if (emitter_.may_refuse()) text += "\nrefused:\n" + undo("") + ending(macros_ + "_BAD_VALUE");
+    return declarations() + (may_skip ? "  int skipped = 0;\n" : "") + text;
   }
 
  private:
@@ -61,7 +63,7 @@ class FunctionWriter {
   }
 
   std::string undo(const std::string& condition) {
-    for (const Undo& undo : graph_.undo) emit_memcpy(emitter_, emitter_.pointer(undo.state), undo.saved);
+    for (const Undo& undo : graph_.undo) emitter_.copy(undo.state, undo.saved);
     return emitter_.take(condition);
   }
 
@@ -69,30 +71,25 @@ class FunctionWriter {
   std::string ending(const std::string& status) {
     for (size_t i = 0; i < work_dtypes.size(); ++i) {
       if (work_.sizes[i] == 0) continue;
-      emitter_.call("memset", "state->" + typed("work", work_dtypes[i]), 0,
-                    fmt::format("{} * sizeof({})", work_.sizes[i], type_of(work_dtypes[i])));
+      emitter_.line(fmt::format("memset(state->{}, 0, {} * sizeof({}));", typed("work", work_dtypes[i]),
+                                work_.sizes[i], type_of(work_dtypes[i])));
     }
     emitter_.line("return " + status + ";");
     return emitter_.take();
   }
 
-  std::string declarations(const std::string& code) const {
-    std::set<std::string, std::less<>> words;
-    for_each_word(replaced(code, "state->work", "state->_"),
-                  [&](std::string_view word) { words.emplace(word); });
-    std::string text;
+  /// Takes the names that are the function's own out of those used.
+  std::string declarations() {
+    std::string text = "  (void)state;\n";
+    for (const std::string& name : function_.input_names) {
+      if (used_.arrays.erase(name) == 0) text += fmt::format("  (void){};\n", name);
+    }
     for (const DType dtype : {DType::f64, DType::i64, DType::f32, DType::i32, DType::i8, DType::u8}) {
       const std::string name = typed("work", dtype);
-      if (!words.contains(name)) continue;
+      if (used_.arrays.erase(name) == 0) continue;
       const std::string array =
           size_of(dtype) > 1 ? "state->" + name : fmt::format("({}*)state->work_f32", type_of(dtype));
       text += fmt::format("  {}* const {} = {};\n", type_of(dtype), name, array);
-    }
-    for (const auto& names :
-         {std::vector<std::string>{"state"}, function_.input_names, function_.output_names}) {
-      for (const std::string& name : names) {
-        if (!words.contains(name)) text += fmt::format("  (void){};\n", name);
-      }
     }
     return text;
   }
@@ -101,6 +98,7 @@ class FunctionWriter {
   const Function& function_;
   const Graph& graph_;
   const Work& work_;
+  Used& used_;
   Emitter emitter_;
 };
 
@@ -123,10 +121,10 @@ std::string signature_of(const std::string& model_name, const Function& function
 }
 
 std::string definition_of(const std::string& model_name, const Function& function, const Work& work,
-                          const Tensors& tensors) {
+                          const Tensors& tensors, Used& used) {
   require_kernels(function);
   return wrapped(signature_of(model_name, function) + " {") +
-         FunctionWriter(model_name, function, work, tensors).body() + "}\n";
+         FunctionWriter(model_name, function, work, tensors, used).body() + "}\n";
 }
 
 }  // namespace spool::detail::c

@@ -1,7 +1,6 @@
 // The C function of one step.
 #pragma once
-#include "targets/c/tensors.hpp"
-#include "targets/c/work.hpp"
+#include "targets/c/emitter.hpp"
 
 namespace spool::detail::c {
 
@@ -9,6 +8,6 @@ namespace spool::detail::c {
 std::string signature_of(const std::string& model_name, const Function& function);
 /// Refuses, by name, the ops that have no C kernel.
 std::string definition_of(const std::string& model_name, const Function& function, const Work& work,
-                          const Tensors& tensors);
+                          const Tensors& tensors, Used& used);
 
 }  // namespace spool::detail::c

@@ -1,172 +1,92 @@
 #include "targets/c/library.hpp"
 
 #include <algorithm>
-#include <map>
+#include <iterator>
 #include <set>
+#include <sstream>
+#include <utility>
 
 #include "core/internal/fail.hpp"
-#include "targets/c/text.hpp"
 
 namespace spool::detail::c {
 namespace {
 
-struct SourceFile {
-  std::string_view name;
-  std::string_view text;
+std::vector<std::string> words_of(std::string_view list) {
+  std::istringstream words{std::string(list)};
+  return {std::istream_iterator<std::string>(words), {}};
+}
+
+void add_piece(Pieces& pieces, std::string_view heading, std::string_view text, std::optional<DType> dtype) {
+  const size_t colon = std::min(heading.find(':'), heading.size());
+  const Piece piece{text.substr(0, text.find_last_not_of('\n') + 1), dtype,
+                    words_of(heading.substr(std::min(colon + 1, heading.size())))};
+  for (const std::string& name : words_of(heading.substr(0, colon))) {
+    if (!pieces.emplace(dtype ? typed(name, *dtype) : name, piece).second)
+      fail(who, "the C kernels define {} twice", name);
+  }
+}
+
+/// The C preprocessor instantiates the templates, as it does in targets/formulas/formulas.h.
+std::string template_macros(DType dtype) {
+  return fmt::format(
+      "#undef scalar\n#undef TYPED\n#undef MATH\n"
+      "#define scalar {}\n#define TYPED(name) name##_{}\n#define MATH(name) name{}\n\n",
+      type_of(dtype), suffix_of(dtype), dtype == DType::f32 ? "##f" : "");
+}
+
+struct Definitions {
+  void add(const std::string& name) {
+    if (!pieces.contains(name)) fail(who, "the C kernels lack {}", name);
+    const Piece& piece = pieces.at(name);
+    if (!written.emplace(piece.text.data(), piece.dtype).second) return;
+    for (const std::string& need : piece.needs)
+      add(piece.dtype && !pieces.contains(need) ? typed(need, *piece.dtype) : need);
+    if (piece.dtype && std::exchange(dtype, piece.dtype) != piece.dtype)
+      text += template_macros(*piece.dtype);
+    text.append(piece.text).append("\n\n");
+  }
+
+  const Pieces& pieces;
+  std::set<std::pair<const char*, std::optional<DType>>> written;
+  std::optional<DType> dtype;
+  std::string text;
 };
-constexpr SourceFile source_files[] = {
-#include "c_sources.inc"
-};
-
-std::vector<std::string_view> lines_of(std::string_view text) {
-  std::vector<std::string_view> lines;
-  for (size_t end = 0; (end = text.find('\n')) != std::string_view::npos; text.remove_prefix(end + 1)) {
-    lines.push_back(text.substr(0, end));
-  }
-  return lines;
-}
-
-/// The code with `replacement(word)` for each word. A macro's argument comes with it: "TYPED(relu)".
-template <class Replacement>
-std::string with_words(std::string_view code, const Replacement& replacement) {
-  std::string result;
-  size_t done = 0;
-  for_each_word(code, [&](std::string_view word) {
-    const auto start = static_cast<size_t>(word.data() - code.data());
-    if (start < done) return;
-    if (word == "TYPED" || word == "MATH") word = code.substr(start, code.find(')', start) + 1 - start);
-    result.append(code.substr(done, start - done)).append(replacement(word));
-    done = start + word.size();
-  });
-  return result.append(code.substr(done));
-}
-
-std::string instantiated(std::string_view code, DType dtype) {
-  return with_words(code, [&](std::string_view word) -> std::string {
-    if (word.starts_with("TYPED(")) return typed(word.substr(6, word.size() - 7), dtype);
-    if (word.starts_with("MATH("))
-      return std::string(word.substr(5, word.size() - 6)) + (dtype == DType::f32 ? "f" : "");
-    return std::string(word == "scalar" ? type_of(dtype) : word);
-  });
-}
-
-/// Breaks the statements anew, since the substitutions have changed their lengths.
-std::string reflowed(std::string_view code) {
-  std::string result;
-  std::string statement;
-  for (const std::string_view line : lines_of(code)) {
-    statement +=
-        statement.empty() ? std::string(line) : " " + std::string(line.substr(line.find_first_not_of(' ')));
-    if (!line.empty() && line.find("//") == std::string_view::npos && !line.ends_with(';') &&
-        !line.ends_with('{') && !line.ends_with('}'))
-      continue;
-    result += wrapped(
-        replaced(replaced(std::move(statement), " * step,", "* step,"), " * settings,", "* settings,"));
-    statement.clear();
-  }
-  return result;
-}
-
-/// The last word of a typedef, or a function's last word before its parameters.
-std::string defined_name(std::string_view code) {
-  while (code.starts_with("//")) code.remove_prefix(code.find('\n') + 1);
-  std::string name;
-  for_each_word(code.starts_with("typedef") ? code : code.substr(0, code.find('(')),
-                [&](std::string_view word) { name = word; });
-  return name;
-}
-
-class Library {
- public:
-  Library() {
-    for (const SourceFile& file : source_files) {
-      if (file.name != "model.h" && file.name != "formulas.h") read(file.text);
-    }
-  }
-
-  std::map<std::string, std::string, std::less<>> definitions;
-  std::set<std::string, std::less<>> words;
-
- private:
-  void read(std::string_view text) {
-    std::vector<DType> dtypes;
-    std::string paragraph;
-    bool has_code = false;
-    int64_t depth = 0;
-    const auto finish = [&] {
-      if (has_code && dtypes.empty()) add(paragraph);
-      for (size_t i = 0; has_code && i < dtypes.size(); ++i) add(instantiated(paragraph, dtypes[i]));
-      paragraph.clear();
-      has_code = false;
-    };
-    for (const std::string_view line : lines_of(text)) {
-      if (line.starts_with("// Dtypes:")) {
-        dtypes.clear();
-        for (const DType dtype : {DType::f32, DType::f64, DType::i8, DType::u8, DType::i32, DType::i64}) {
-          if (line.find(name_of(dtype)) != std::string_view::npos) dtypes.push_back(dtype);
-        }
-      } else if (line.empty() && depth == 0) {
-        finish();
-      } else if (!line.starts_with('#')) {
-        paragraph.append(line).append("\n");
-        has_code |= !line.starts_with("//");
-        depth += std::ranges::count(line, '{') - std::ranges::count(line, '}');
-      }
-    }
-    finish();
-  }
-
-  void add(const std::string& paragraph) {
-    const std::string code = replaced(paragraph, "SPOOL_FORMULA", "static inline");
-    for_each_word(code, [&](std::string_view word) { words.emplace(word); });
-    if (!definitions.emplace(defined_name(code), code).second)
-      fail(who, "the C kernels define {} twice", defined_name(code));
-  }
-};
-
-const Library& library() {
-  static const Library parsed;
-  return parsed;
-}
-
-void collect(std::string_view code, std::set<std::string_view>& seen, std::string& text) {
-  for_each_word(code, [&](std::string_view word) {
-    const auto found = library().definitions.find(word);
-    if (found == library().definitions.end() || !seen.insert(found->first).second) return;
-    collect(found->second, seen, text);
-    text.append(found->second).append("\n");
-  });
-}
-
-std::string for_model(std::string text, std::string_view name) {
-  // By way of a mark, since the name may itself hold one of the prefixes.
-  text = replaced(replaced(std::move(text), "MODEL_", "@"), "model_", "$");
-  return replaced(replaced(std::move(text), "@", in_capitals(name) + "_"), "$", std::string(name) + "_");
-}
 
 }  // namespace
 
-std::string definitions_for(std::string_view code, std::string_view model_name) {
-  std::set<std::string_view> seen;
-  std::string text;
-  collect(code, seen, text);
-  return reflowed(for_model(std::move(text), model_name));
-}
-
-std::string common_declarations(std::string_view model_name) {
-  const std::string_view text = std::ranges::find(source_files, "model.h", &SourceFile::name)->text;
-  const size_t start = text.find("\n\n", text.rfind("#include")) + 2;
-  return for_model(std::string(text.substr(start, text.rfind("#endif") - start)), model_name);
-}
-
-bool is_taken(std::string_view word) { return library().words.contains(word); }
-
-std::string in_capitals(std::string_view name) {
-  std::string capitals(name);
-  for (char& letter : capitals) {
-    if (letter >= 'a' && letter <= 'z') letter = static_cast<char>(letter - 'a' + 'A');
+Pieces pieces_of(std::span<const std::string_view> files) {
+  constexpr std::string_view piece_mark = "\n// --- ";
+  constexpr std::string_view dtypes_mark = "\n// Dtypes: ";
+  Pieces pieces;
+  for (const std::string_view file : files) {
+    for (size_t at = file.find(piece_mark); at != file.npos; at = file.find(piece_mark, at + 1)) {
+      const auto line = [&](size_t start) { return file.substr(start, file.find('\n', start) - start); };
+      const std::string_view heading = line(at + piece_mark.size());
+      const std::string_view rest = file.substr(at + piece_mark.size() + heading.size() + 1);
+      const std::string_view text = rest.substr(0, std::min(rest.find(piece_mark), rest.find(dtypes_mark)));
+      const size_t section = file.rfind(dtypes_mark, at);
+      if (section == file.npos) add_piece(pieces, heading, text, std::nullopt);
+      for (const DType dtype : {DType::f32, DType::f64, DType::i8, DType::u8, DType::i32, DType::i64}) {
+        if (section != file.npos && line(section + 1).find(name_of(dtype)) != file.npos)
+          add_piece(pieces, heading, text, dtype);
+      }
+    }
   }
-  return capitals;
+  return pieces;
+}
+
+const Pieces& library() {
+  static constexpr std::string_view files[] = {
+#include "c_sources.inc"
+  };
+  static const Pieces pieces = pieces_of(files);
+  return pieces;
+}
+
+std::string definitions(const std::vector<std::string>& names, const Pieces& pieces) {
+  Definitions all{pieces, {}, {}, {}};
+  for (const std::string& name : names) all.add(name);
+  return all.text;
 }
 
 }  // namespace spool::detail::c

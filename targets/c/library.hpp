@@ -1,21 +1,29 @@
 // The text of kernels/ and of targets/formulas/, which the build puts into the library.
 //
-// Those files are lists of functions and typedefs, with a blank line between each two. What follows a line
-// "// Dtypes: f32 f64" is a template, and stands for one definition in each of those dtypes.
+// Two kinds of comment cut those files into pieces, and what stands before a file's first piece is left out.
+//   // --- NAMES: NEEDS   starts a piece, with all that it defines, and the pieces that must come before it.
+//   // Dtypes: f32 f64    makes the pieces below it templates, whose names end in each of these dtypes.
+// A piece is written out as it stands, so it may hold any C, such as variants under #if.
 #pragma once
-#include <string>
-#include <string_view>
+#include <map>
+#include <optional>
+#include <span>
+
+#include "targets/c/text.hpp"
 
 namespace spool::detail::c {
 
-/// The definitions that `code` needs, directly or not, each before its first use.
-std::string definitions_for(std::string_view code, std::string_view model_name);
-/// The declarations of kernels/model.h.
-std::string common_declarations(std::string_view model_name);
-/// Whether the kernels use this word for anything.
-bool is_taken(std::string_view word);
+struct Piece {
+  std::string_view text;
+  std::optional<DType> dtype;      ///< Of a template's instance.
+  std::vector<std::string> needs;  ///< Those of an instance lack its dtype.
+};
+/// Under each of their names.
+using Pieces = std::map<std::string, Piece>;
 
-/// The prefix of a model's macros.
-std::string in_capitals(std::string_view name);
+Pieces pieces_of(std::span<const std::string_view> files);
+const Pieces& library();
+/// These pieces, once each, after all that they need.
+std::string definitions(const std::vector<std::string>& names, const Pieces& pieces = library());
 
 }  // namespace spool::detail::c

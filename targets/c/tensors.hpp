@@ -10,6 +10,8 @@ namespace spool::detail::c {
 
 /// An element of a C array.
 struct Place {
+  bool operator==(const Place&) const = default;
+
   std::string array;
   int64_t first = 0;
 };

@@ -81,31 +81,17 @@ bool is_among(std::string_view word, std::string_view words) {
 
 bool is_identifier(std::string_view text) {
   constexpr std::string_view keywords =
-      " auto break case char const continue default do double else enum extern float for goto if inline int "
-      "long"
-      " register restrict return short signed sizeof static struct switch typedef union unsigned void "
-      "volatile"
-      " while _Bool _Complex _Imaginary ";
+      " auto break case char const continue default do double else enum extern float for goto if inline int"
+      " long register restrict return short signed sizeof static struct switch typedef union unsigned void"
+      " volatile while _Bool _Complex _Imaginary ";
   return is_word(text) && !is_digit(text[0]) && !is_among(text, keywords);
 }
 
-void for_each_word(std::string_view code, const std::function<void(std::string_view)>& visit) {
-  for (size_t at = 0; at < code.size();) {
-    const size_t start = at++;
-    if (code[start] == '"' || code.substr(start, 2) == "//") {
-      at = std::min(code.find(code[start] == '"' ? '"' : '\n', at), code.size()) + 1;
-    } else if (is_word_letter(code[start])) {
-      while (at < code.size() && is_word_letter(code[at])) ++at;
-      visit(code.substr(start, at - start));
-    }
+std::string in_capitals(std::string name) {
+  for (char& letter : name) {
+    if (letter >= 'a' && letter <= 'z') letter = static_cast<char>(letter - 'a' + 'A');
   }
-}
-
-std::string replaced(std::string text, std::string_view part, std::string_view by) {
-  for (size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + by.size())) {
-    text.replace(at, part.size(), by);
-  }
-  return text;
+  return name;
 }
 
 std::string listed(const std::vector<std::string>& parts) {
@@ -114,16 +100,16 @@ std::string listed(const std::vector<std::string>& parts) {
   return list;
 }
 
-std::string wrapped(std::string_view line, size_t hang) {
+std::string wrapped(std::string_view line) {
   constexpr size_t width = 110;
   const size_t indent = std::min(line.find_first_not_of(' '), line.size());
   std::string lines;
   size_t margin = indent;
-  for (line.remove_prefix(indent); margin + line.size() > width; margin = indent + hang) {
+  for (line.remove_prefix(indent); margin + line.size() > width; margin = indent + 4) {
     const std::string_view fitting = line.substr(0, width - std::min(margin, width / 2));
     size_t end = fitting.rfind(", ");
     end = end != std::string_view::npos && end > fitting.size() / 2 ? end + 1 : fitting.rfind(' ');
-    if (end == std::string_view::npos || line.find("//") != std::string_view::npos) break;
+    if (end == std::string_view::npos) break;
     lines.append(margin, ' ').append(line.substr(0, end)).append("\n");
     line.remove_prefix(end + 1);
   }

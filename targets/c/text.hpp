@@ -3,7 +3,6 @@
 #include <spool/core/dtype.hpp>
 
 #include <cstddef>
-#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -33,14 +32,12 @@ bool is_word(std::string_view text);
 bool is_among(std::string_view word, std::string_view words);
 /// A word that starts with no digit, and is no keyword.
 bool is_identifier(std::string_view text);
-/// Calls `visit` on each word of the code that is outside comments and strings.
-void for_each_word(std::string_view code, const std::function<void(std::string_view)>& visit);
-std::string replaced(std::string text, std::string_view part, std::string_view by);
+/// The prefix of a model's macros.
+std::string in_capitals(std::string name);
 
 /// With commas between.
 std::string listed(const std::vector<std::string>& parts);
-/// A line of code without strings, broken where it is too long, and its newline. Later lines get `hang` more
-/// spaces.
-std::string wrapped(std::string_view line, size_t hang = 4);
+/// A line of code without strings or comments, broken where it is too long, and its newline.
+std::string wrapped(std::string_view line);
 
 }  // namespace spool::detail::c

@@ -5,8 +5,8 @@
 // its Parameters. Booleans are computed as u8. Define SPOOL_FORMULA to give the functions other qualifiers.
 //
 // The other headers here are templates, written for the element type `scalar`: TYPED(name) appends the dtype,
-// and MATH(name) is libm's function for it. export_c makes the same substitutions in their text, for the
-// dtypes on their "Dtypes:" line.
+// and MATH(name) is libm's function for it. Their "---" and "Dtypes:" lines are for export_c: see
+// targets/c/library.hpp.
 #ifndef SPOOL_FORMULAS_H
 #define SPOOL_FORMULAS_H
 

@@ -1,9 +1,8 @@
 // Which elements meet in a convolution.
-#ifndef SPOOL_C_CONV_H
-#define SPOOL_C_CONV_H
-
+#pragma once
 #include "targets/c/kernels/kernel.h"
 
+// --- conv_shape conv_patch conv_results patch_of patch_image patch_weight: window_axis span_of
 typedef struct {
   int32_t batch, channels, filters, groups;
   window_axis rows, columns;
@@ -43,5 +42,3 @@ static inline int32_t patch_weight(const conv_shape* shape, const conv_patch* pa
                                    int32_t row) {
   return patch->weight + (channel * shape->rows.taps + row) * shape->columns.taps;
 }
-
-#endif

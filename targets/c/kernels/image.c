@@ -4,6 +4,7 @@
 
 #include "targets/c/kernels/model.h"
 
+// --- continue_crc header_crc_of content_crc_of
 // The CRC-32 of zlib. `crc` is that of the bytes before these, or 0.
 static uint32_t continue_crc(uint32_t crc, const void* bytes, size_t count) {
   crc = ~crc;
@@ -23,6 +24,7 @@ static uint32_t content_crc_of(const void* image, size_t bytes) {
                       bytes - sizeof(model_image_header));
 }
 
+// --- read_pages inspect_slot find_newest: header_crc_of
 static int read_pages(const model_flash* flash, int slot, size_t offset, void* bytes, size_t count) {
   for (size_t done = 0, piece; done < count; done += piece) {
     piece = flash->page_bytes - (offset + done) % flash->page_bytes;
@@ -69,6 +71,7 @@ static int find_newest(const model_flash* flash, const model_image_header* wante
   return status;
 }
 
+// --- write_pages save_image load_image: find_newest content_crc_of
 static int write_pages(const model_flash* flash, int slot, const void* image, size_t bytes) {
   for (size_t offset = 0, count; offset < bytes; offset += count) {
     count = bytes - offset < flash->page_bytes ? bytes - offset : flash->page_bytes;

@@ -1,8 +1,6 @@
 // What the C kernels share. They are templates like those of targets/formulas/formulas.h; the build compiles
 // them as f32, and export_c writes out the definitions that a model uses: see ../library.hpp.
-#ifndef SPOOL_C_KERNEL_H
-#define SPOOL_C_KERNEL_H
-
+#pragma once
 #include <string.h>
 
 #include "targets/formulas/formulas.h"
@@ -11,21 +9,25 @@
 #define TYPED(name) name##_f32
 #define MATH(name) name##f
 
+// --- index_at
 // Element i of a list of i32 or i64.
 static inline int64_t index_at(const void* indices, size_t index_bytes, size_t i) {
   return index_bytes == sizeof(int32_t) ? ((const int32_t*)indices)[i] : ((const int64_t*)indices)[i];
 }
 
+// --- line_start
 // In an array [outer, size, inner], where a line of `size` elements starts. There are outer * inner lines.
 static inline size_t line_start(size_t line, size_t size, size_t inner) {
   return line / inner * size * inner + line % inner;
 }
 
+// --- window_axis
 // Window w meets the image at w * stride + tap * dilation - padding.
 typedef struct {
   int32_t size, windows, taps, stride, padding, dilation;
 } window_axis;
 
+// --- window_span span_of: window_axis
 // The taps of one window that are within the image, and where the first of them meets it.
 typedef struct {
   int32_t first_tap, count, start;
@@ -42,6 +44,7 @@ static inline window_span span_of(const window_axis* axis, int32_t window) {
 
 // Dtypes: f32 f64
 
+// --- line_sum
 // In blocks, so that a long sum does not stall.
 static inline scalar TYPED(line_sum)(const scalar* x, size_t size, size_t stride) {
   scalar total = 0;
@@ -52,5 +55,3 @@ static inline scalar TYPED(line_sum)(const scalar* x, size_t size, size_t stride
   }
   return total;
 }
-
-#endif

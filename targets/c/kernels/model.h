@@ -1,11 +1,10 @@
-// The part of an exported header that is the same for every model. export_c copies the text between the
-// include and the end of the guard, with the model's name for the prefixes model_ and MODEL_.
-#ifndef SPOOL_C_MODEL_H
-#define SPOOL_C_MODEL_H
-
+// The part of an exported header that is the same for every model. Here and in image.c, export_c puts the
+// model's name for the prefixes model_ and MODEL_.
+#pragma once
 #include <stddef.h>
 #include <stdint.h>
 
+// --- model_flash model_image_header
 // What the functions return. Unless it is MODEL_OK or MODEL_RESET, what was learned is as it was.
 enum {
   MODEL_OK = 0,
@@ -39,5 +38,3 @@ typedef struct {
   uint32_t content_crc;
   uint32_t header_crc;
 } model_image_header;
-
-#endif

@@ -4,6 +4,7 @@
 
 // Dtypes: f32 f64
 
+// --- moment center_of
 // The mean of (x - center)^power, for a power of 1 or 2, over `runs` runs of `size` that start `stride`
 // apart.
 static scalar TYPED(moment)(const scalar* x, size_t runs, size_t stride, size_t size, scalar center,
@@ -26,6 +27,7 @@ static scalar TYPED(center_of)(const scalar* x, size_t runs, size_t stride, size
   return rough + TYPED(moment)(x, runs, stride, size, rough, 1);
 }
 
+// --- layer_norm: center_of rsqrt
 static void TYPED(layer_norm)(const scalar* x, const scalar* weight, const scalar* bias, scalar* y,
                               scalar* means, scalar* scales, size_t rows, size_t size, int centered,
                               scalar eps) {
@@ -38,6 +40,7 @@ static void TYPED(layer_norm)(const scalar* x, const scalar* weight, const scala
   }
 }
 
+// --- layer_norm_backward
 static void TYPED(layer_norm_backward)(const scalar* dy, const scalar* x, const scalar* weight,
                                        const scalar* means, const scalar* scales, scalar* dx, scalar* dweight,
                                        scalar* dbias, size_t rows, size_t size, int centered) {
@@ -59,6 +62,7 @@ static void TYPED(layer_norm_backward)(const scalar* dy, const scalar* x, const 
   }
 }
 
+// --- channel_statistics: center_of
 static void TYPED(channel_statistics)(const scalar* x, scalar* means, scalar* variances, size_t batch,
                                       size_t channels, size_t plane) {
   for (size_t c = 0; c < channels; ++c) {
@@ -67,6 +71,7 @@ static void TYPED(channel_statistics)(const scalar* x, scalar* means, scalar* va
   }
 }
 
+// --- batch_norm: rsqrt line_start
 static void TYPED(batch_norm)(const scalar* x, const scalar* weight, const scalar* bias, const scalar* means,
                               const scalar* variances, scalar* y, size_t batch, size_t channels, size_t plane,
                               scalar eps) {
@@ -79,6 +84,7 @@ static void TYPED(batch_norm)(const scalar* x, const scalar* weight, const scala
   }
 }
 
+// --- batch_norm_backward: rsqrt line_start
 static void TYPED(batch_norm_backward)(const scalar* dy, const scalar* x, const scalar* weight,
                                        const scalar* means, const scalar* variances, scalar* dx,
                                        scalar* dweight, scalar* dbias, size_t batch, size_t channels,

@@ -1,6 +1,7 @@
 // Pooling over planes of [height, width], and its gradients.
 #include "targets/c/kernels/kernel.h"
 
+// --- pool_shape pool_results pool_plane: window_axis
 typedef struct {
   int32_t planes;
   window_axis rows, columns;
@@ -17,6 +18,7 @@ static int32_t pool_plane(const pool_shape* shape, int32_t result) {
   return result / (shape->rows.windows * shape->columns.windows) * shape->rows.size * shape->columns.size;
 }
 
+// --- averaged_span: window_span pool_shape
 // Also multiplies `divisor` by this axis's part of it.
 static window_span averaged_span(const pool_shape* shape, const window_axis* axis, int32_t window,
                                  int32_t* divisor) {
@@ -33,6 +35,7 @@ static window_span averaged_span(const pool_shape* shape, const window_axis* axi
 
 // Dtypes: f32 f64 i8
 
+// --- max_pool: pool_shape window_span is_nan
 // The winner is the first maximum, or the last NaN. `places` may be null.
 static void TYPED(max_pool)(const pool_shape* shape, const scalar* image, scalar* result, int32_t* places) {
   for (int32_t at = 0; at < pool_results(shape); ++at) {
@@ -54,6 +57,7 @@ static void TYPED(max_pool)(const pool_shape* shape, const scalar* image, scalar
 
 // Dtypes: f32 f64
 
+// --- max_unpool: pool_shape
 static void TYPED(max_unpool)(const pool_shape* shape, const scalar* result, const int32_t* places,
                               scalar* image) {
   for (int32_t at = 0; at < shape->planes * shape->rows.size * shape->columns.size; ++at) image[at] = 0;
@@ -61,6 +65,7 @@ static void TYPED(max_unpool)(const pool_shape* shape, const scalar* result, con
     image[pool_plane(shape, at) + places[at]] += result[at];
 }
 
+// --- avg_pool: pool_shape window_span averaged_span
 static void TYPED(avg_pool)(const pool_shape* shape, const scalar* image, scalar* result) {
   for (int32_t at = 0; at < pool_results(shape); ++at) {
     int32_t divisor = 1;
@@ -76,6 +81,7 @@ static void TYPED(avg_pool)(const pool_shape* shape, const scalar* image, scalar
   }
 }
 
+// --- avg_unpool: pool_shape window_span averaged_span
 static void TYPED(avg_unpool)(const pool_shape* shape, const scalar* result, scalar* image) {
   for (int32_t at = 0; at < shape->planes * shape->rows.size * shape->columns.size; ++at) image[at] = 0;
   for (int32_t at = 0; at < pool_results(shape); ++at) {

@@ -3,12 +3,14 @@
 
 // Dtypes: f32 f64
 
+// --- sum: line_sum line_start
 static void TYPED(sum)(const scalar* x, scalar* y, size_t outer, size_t size, size_t inner) {
   for (size_t line = 0; line < outer * inner; ++line) {
     y[line] = TYPED(line_sum)(x + line_start(line, size, inner), size, inner);
   }
 }
 
+// --- mean: sum
 static void TYPED(mean)(const scalar* x, scalar* y, size_t outer, size_t size, size_t inner) {
   TYPED(sum)(x, y, outer, size, inner);
   for (size_t line = 0; line < outer * inner; ++line) y[line] /= (scalar)size;
@@ -16,6 +18,7 @@ static void TYPED(mean)(const scalar* x, scalar* y, size_t outer, size_t size, s
 
 // Dtypes: i8 u8 i32 i64
 
+// --- whole_sum: line_start
 static void TYPED(whole_sum)(const scalar* x, int64_t* y, size_t outer, size_t size, size_t inner) {
   for (size_t line = 0; line < outer * inner; ++line) {
     const size_t start = line_start(line, size, inner);
@@ -27,6 +30,7 @@ static void TYPED(whole_sum)(const scalar* x, int64_t* y, size_t outer, size_t s
 
 // Dtypes: f32 f64 i8 u8 i32 i64
 
+// --- extreme_place: is_nan
 // The place of the first NaN, or else of the first extreme.
 static size_t TYPED(extreme_place)(const scalar* x, size_t size, size_t stride, int largest) {
   size_t best = 0;
@@ -37,6 +41,7 @@ static size_t TYPED(extreme_place)(const scalar* x, size_t size, size_t stride, 
   return best;
 }
 
+// --- extremes: line_start extreme_place
 static void TYPED(extremes)(const scalar* x, scalar* y, size_t outer, size_t size, size_t inner,
                             int largest) {
   for (size_t line = 0; line < outer * inner; ++line) {
@@ -45,6 +50,7 @@ static void TYPED(extremes)(const scalar* x, scalar* y, size_t outer, size_t siz
   }
 }
 
+// --- extreme_places: extreme_place line_start
 static void TYPED(extreme_places)(const scalar* x, int64_t* y, size_t outer, size_t size, size_t inner,
                                   int largest) {
   for (size_t line = 0; line < outer * inner; ++line) {
@@ -52,6 +58,7 @@ static void TYPED(extreme_places)(const scalar* x, int64_t* y, size_t outer, siz
   }
 }
 
+// --- cumsum: line_start add
 static void TYPED(cumsum)(const scalar* x, scalar* y, size_t outer, size_t size, size_t inner, int reverse) {
   for (size_t line = 0; line < outer * inner; ++line) {
     scalar total = 0;

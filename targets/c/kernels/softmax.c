@@ -3,18 +3,21 @@
 
 // Dtypes: f32 f64
 
+// --- line_maximum: maximum
 static scalar TYPED(line_maximum)(const scalar* x, size_t size, size_t stride) {
   scalar largest = x[0];
   for (size_t i = 1; i < size; ++i) largest = TYPED(maximum)(largest, x[i * stride]);
   return largest;
 }
 
+// --- log_total
 static scalar TYPED(log_total)(const scalar* x, size_t size, size_t stride, scalar largest) {
   scalar total = 0;
   for (size_t i = 0; i < size; ++i) total += MATH(exp)(x[i * stride] - largest);
   return MATH(log)(total);
 }
 
+// --- softmax: line_start line_maximum
 // If `masked`, a line that is all -inf gives zeros and not NaN.
 static void TYPED(softmax)(const scalar* x, scalar* y, size_t outer, size_t size, size_t inner, int masked) {
   for (size_t line = 0; line < outer * inner; ++line) {
@@ -27,6 +30,7 @@ static void TYPED(softmax)(const scalar* x, scalar* y, size_t outer, size_t size
   }
 }
 
+// --- log_softmax: line_start line_maximum log_total
 static void TYPED(log_softmax)(const scalar* x, scalar* y, size_t outer, size_t size, size_t inner) {
   for (size_t line = 0; line < outer * inner; ++line) {
     const size_t start = line_start(line, size, inner), end = start + size * inner;
@@ -36,6 +40,7 @@ static void TYPED(log_softmax)(const scalar* x, scalar* y, size_t outer, size_t 
   }
 }
 
+// --- softmax_backward: line_start
 static void TYPED(softmax_backward)(const scalar* y, const scalar* dy, scalar* dx, size_t outer, size_t size,
                                     size_t inner) {
   for (size_t line = 0; line < outer * inner; ++line) {
@@ -46,6 +51,7 @@ static void TYPED(softmax_backward)(const scalar* y, const scalar* dy, scalar* d
   }
 }
 
+// --- log_softmax_backward: line_start line_sum
 static void TYPED(log_softmax_backward)(const scalar* y, const scalar* dy, scalar* dx, size_t outer,
                                         size_t size, size_t inner) {
   for (size_t line = 0; line < outer * inner; ++line) {
@@ -55,6 +61,7 @@ static void TYPED(log_softmax_backward)(const scalar* y, const scalar* dy, scala
   }
 }
 
+// --- label_loss_settings row_loss label_loss: line_maximum log_total index_at
 typedef struct {
   size_t rows, classes, label_bytes;
   int64_t ignored;  // Rows with this label count as 0.

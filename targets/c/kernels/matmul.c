@@ -1,6 +1,7 @@
 // Matrix products.
 #include "targets/c/kernels/kernel.h"
 
+// --- product_shape
 // A is [m, k] and B is [k, n], with these strides.
 typedef struct {
   size_t m, n, k, a_row, a_column, b_row, b_column;
@@ -8,6 +9,7 @@ typedef struct {
 
 // Dtypes: f32 f64
 
+// --- product_at: product_shape
 static inline scalar TYPED(product_at)(const product_shape* shape, const scalar* a, const scalar* b,
                                        size_t row, size_t column) {
   scalar total = 0;
@@ -17,6 +19,7 @@ static inline scalar TYPED(product_at)(const product_shape* shape, const scalar*
   return total;
 }
 
+// --- matmul: product_shape product_at
 // `bias` may be null.
 static void TYPED(matmul)(const product_shape* shape, const scalar* a, const scalar* b, const scalar* bias,
                           scalar* c) {

@@ -1,6 +1,7 @@
 // gather and the spreads, whose indices have been checked before, and the checks on values.
 #include "targets/c/kernels/kernel.h"
 
+// --- all_within: index_at
 static int all_within(const void* indices, size_t index_bytes, size_t count, int64_t last, int has_ignored,
                       int64_t ignored) {
   for (size_t i = 0; i < count; ++i) {
@@ -10,6 +11,7 @@ static int all_within(const void* indices, size_t index_bytes, size_t count, int
   return 1;
 }
 
+// --- is_finite_f32
 // By its bits, which no fast-math flag can reason away.
 static int is_finite_f32(float x) {
   uint32_t bits;
@@ -17,18 +19,21 @@ static int is_finite_f32(float x) {
   return (bits >> 23 & 0xFF) != 0xFF;
 }
 
+// --- is_finite_f64
 static int is_finite_f64(double x) {
   uint64_t bits;
   memcpy(&bits, &x, sizeof bits);
   return (bits >> 52 & 0x7FF) != 0x7FF;
 }
 
+// --- gather_shape
 // From [outer, slots, inner], which has these strides, to [outer, count, inner].
 typedef struct {
   size_t outer, count, inner, outer_stride, slot_stride, inner_stride, index_bytes;
   int64_t skipped;  // This index gives zeros.
 } gather_shape;
 
+// --- spread_shape
 // From [outer, collection_size, inner] to [outer, size, inner], in `count` runs of slots.
 typedef struct {
   size_t outer, size, collection_size, inner, count, run, to_bytes, from_bytes;
@@ -39,6 +44,7 @@ typedef struct {
 
 // Dtypes: f32 f64 i8 u8 i32 i64
 
+// --- gather: gather_shape index_at
 static void TYPED(gather)(const gather_shape* shape, const scalar* x, const void* indices, scalar* y) {
   for (size_t outer = 0; outer < shape->outer; ++outer) {
     for (size_t slot = 0; slot < shape->count; ++slot) {
@@ -51,6 +57,7 @@ static void TYPED(gather)(const gather_shape* shape, const scalar* x, const void
   }
 }
 
+// --- spread: spread_shape index_at add maximum
 // Without `from`, the collection's slots are taken in order.
 static void TYPED(spread)(const spread_shape* shape, scalar* x, const scalar* collection, const void* to,
                           const void* from) {

@@ -1,6 +1,7 @@
 // The int8 products of ops/internal/int8.hpp, with the same bits as on the host.
 #include "targets/c/kernels/conv.h"
 
+// --- int8_layer
 // The quantizations are {scale, zero_point, min, max}. The bias, the slopes and the output's may be null.
 typedef struct {
   const float* input;
@@ -10,14 +11,17 @@ typedef struct {
   float low, high;
 } int8_layer;
 
+// --- code_in: quantize_f32
 static inline int8_t code_in(float x, const float* quantization) {
   return quantize_f32(x, quantization[0], quantization[1], quantization[2], quantization[3]);
 }
 
+// --- quantize_all: code_in
 static void quantize_all(const float* x, const float* quantization, int32_t count, int8_t* codes) {
   for (int32_t i = 0; i < count; ++i) codes[i] = code_in(x[i], quantization);
 }
 
+// --- zero_point_in int8_finish: code_in int8_layer
 static inline int32_t zero_point_in(const float* quantization) {
   return quantization[1] >= -128 && quantization[1] <= 127 ? (int32_t)quantization[1] : 0;
 }
@@ -36,6 +40,7 @@ static void int8_finish(const int8_layer* layer, int32_t sum, int32_t channel, v
   }
 }
 
+// --- int8_linear: int8_layer int8_finish
 static void int8_linear(const int8_layer* layer, int32_t rows, int32_t depth, int32_t outputs,
                         const int8_t* x, void* result) {
   const int32_t zero_point = zero_point_in(layer->input);
@@ -49,6 +54,7 @@ static void int8_linear(const int8_layer* layer, int32_t rows, int32_t depth, in
   }
 }
 
+// --- int8_conv: int8_layer conv_shape int8_finish
 static void int8_conv(const int8_layer* layer, const conv_shape* shape, const int8_t* image, void* result) {
   const int32_t zero_point = zero_point_in(layer->input);
   for (int32_t at = 0; at < conv_results(shape); ++at) {

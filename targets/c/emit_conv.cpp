@@ -1,4 +1,4 @@
-// Convolutions and pooling.
+// Convolutions, and pooling, which has the same windows.
 #include <algorithm>
 
 #include "targets/c/emitter.hpp"
@@ -71,7 +71,7 @@ std::string pool_shape(Emitter& emitter, const Instruction& instruction) {
                   attrs.averaging == Averaging::with_padding, attrs.averaging == Averaging::adaptive));
 }
 
-CKernels window_kernels() {
+CKernels conv_kernels() {
   return {{&conv_op, emit_conv},      {&conv_input_grad_op, emit_conv}, {&conv_weight_grad_op, emit_conv},
           {&max_pool_op, emit_pool},  {&max_unpool_op, emit_pool},      {&avg_pool_op, emit_pool},
           {&avg_unpool_op, emit_pool}};
