@@ -2,6 +2,7 @@
 #pragma once
 #include <spool/compiler/step_report.hpp>
 
+#include "compiler/internal/checks.hpp"
 #include "compiler/internal/memory_plan.hpp"
 
 namespace spool::detail {
@@ -20,6 +21,7 @@ class Executable {
   /// As it is run, with the lengths last bound.
   const Graph& graph() const { return graph_; }
   const MemoryPlan& memory() const { return memory_; }
+  const std::vector<int64_t>& scratch_bytes() const { return scratch_bytes_; }
 
   /// For value `input` of Graph::inputs.
   void bind(size_t input, void* address, const Operand& type) noexcept;
@@ -47,10 +49,9 @@ class Executable {
   virtual Needs choose(size_t place) = 0;
   /// Sets `memory_`, and allocates it.
   virtual void lay_out() = 0;
-  /// Whether the instruction has anything to do.
-  static bool has_work(const Instruction& instruction);
 
   Graph graph_;
+  Checks checks_;
   MemoryPlan memory_;
   std::vector<std::byte*> bases_;       ///< By buffer.
   std::vector<int64_t> scratch_bytes_;  ///< By instruction: the room that each has.

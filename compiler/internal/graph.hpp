@@ -39,11 +39,14 @@ struct Value {
 
 /// An op with a kernel: it reads its inputs and writes its results. Views and composed ops leave no trace.
 struct Instruction {
-  const Op* op = nullptr;  ///< Null once a pass has dropped it, until Graph::sweep().
+  const Op* op = nullptr;  ///< Null once a pass has dropped it, until that pass ends.
   Attrs attrs;
   std::vector<Value> inputs;
   std::vector<Value> results;
 };
+
+/// False if all that it would do is write no elements. No target runs such an instruction.
+bool has_work(const Instruction& instruction);
 
 /// State that is written before the last check, and the copy that restores it if a check fails.
 struct Undo {
@@ -62,8 +65,6 @@ struct Graph {
   bool counts_as_check(const Instruction& instruction) const;
   /// The place after the last such instruction.
   size_t end_of_checks() const;
-  /// Removes dropped instructions.
-  void sweep();
 
   std::vector<Buffer> buffers;
   std::vector<Instruction> code;

@@ -1,6 +1,6 @@
 // Lays out a graph's temporaries and scratch in one arena, from their lifetimes.
 #pragma once
-#include "compiler/internal/graph.hpp"
+#include "compiler/internal/fused.hpp"
 
 namespace spool::detail {
 
@@ -15,7 +15,7 @@ struct MemoryRules {
   int64_t alignment = 64;
   /// Whether an instruction's only result may take the memory of an input of the same layout that dies there.
   bool (*works_in_place)(const Instruction&) = [](const Instruction& instruction) {
-    return instruction.op->block != nullptr;
+    return instruction.op->block != nullptr || instruction.op == &elementwise_chain_op;
   };
 };
 

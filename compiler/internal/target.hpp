@@ -5,14 +5,18 @@
 namespace spool::detail {
 
 class Executable;
+class Rewriter;
 
 class Target {
  public:
-  /// For plain ops and for fused forms.
+  /// For plain ops and for those of fused.hpp.
   virtual bool has_kernel(const Op& op) const = 0;
-  /// Its own passes, before and after the fusions that all targets share.
-  virtual void before_fusion(Graph& /*graph*/) const {}
-  virtual void after_fusion(Graph& /*graph*/) const {}
+  /// Whether that kernel takes these operands, and pays. Asked of each fused instruction before it replaces
+  /// its parts, and of each elementwise one before it joins a chain.
+  virtual bool accepts(const Graph& graph, const Instruction& instruction) const = 0;
+  /// Its own passes, before and after the shared fusions into products. Chains are made last.
+  virtual void before_fusion(Rewriter& /*rewriter*/) const {}
+  virtual void after_fusion(Rewriter& /*rewriter*/) const {}
 
  protected:
   ~Target() = default;

@@ -31,6 +31,7 @@ std::unique_ptr<Executable> DeviceTarget::prepare(Graph graph, bool optimizes) c
 }
 
 void Executable::build() {
+  checks_ = checks_of(graph_);
   scratch_bytes_.resize(graph_.code.size());
   multiply_adds_.resize(graph_.code.size());
   bases_.resize(graph_.buffers.size());
@@ -48,12 +49,6 @@ void Executable::build() {
     if (std::ranges::any_of(graph_.code[place].inputs, is_flexible)) flexible_places_.push_back(place);
   }
   lay_out();
-}
-
-bool Executable::has_work(const Instruction& instruction) {
-  const auto has_elements = [](const Value& result) { return result.present() && result.type.numel > 0; };
-  return instruction.results.empty() || instruction.op->can_fail || instruction.op->has_effects ||
-         std::ranges::any_of(instruction.results, has_elements);
 }
 
 void Executable::bind(size_t input, void* address, const Operand& type) noexcept {

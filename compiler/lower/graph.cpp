@@ -33,8 +33,10 @@ size_t Graph::end_of_checks() const {
   return end;
 }
 
-void Graph::sweep() {
-  std::erase_if(code, [](const Instruction& instruction) { return instruction.op == nullptr; });
+bool has_work(const Instruction& instruction) {
+  const auto has_elements = [](const Value& result) { return result.present() && result.type.numel > 0; };
+  return instruction.results.empty() || instruction.op->can_fail || instruction.op->has_effects ||
+         std::ranges::any_of(instruction.results, has_elements);
 }
 
 InstructionCall::InstructionCall(const Instruction& instruction) : instruction_(instruction) {

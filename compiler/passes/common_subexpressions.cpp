@@ -3,7 +3,6 @@
 #include <unordered_map>
 
 #include "compiler/internal/passes.hpp"
-#include "compiler/internal/uses.hpp"
 #include "compiler/passes/redirects.hpp"
 
 namespace spool::detail {
@@ -32,8 +31,9 @@ bool is_same_call(const Graph& graph, const Instruction& a, const Instruction& b
 
 }  // namespace
 
-void merge_common_subexpressions(Graph& graph) {
-  const Uses uses(graph);
+void merge_common_subexpressions(Rewriter& rewriter) {
+  Graph& graph = rewriter.graph;
+  const Uses& uses = rewriter.uses();
   Redirects redirects(graph);
   std::unordered_map<size_t, size_t> latest_with_hash;
   for (size_t place = 0; place < graph.code.size(); ++place) {
@@ -56,10 +56,9 @@ void merge_common_subexpressions(Graph& graph) {
     for (size_t i = 0; i < instruction.results.size(); ++i) {
       redirects.add(instruction.results[i].buffer, graph.code[earlier].results[i]);
     }
-    instruction.op = nullptr;
+    rewriter.drop(instruction);
   }
   redirects.apply(graph.outputs);
-  graph.sweep();
 }
 
 }  // namespace spool::detail

@@ -1,12 +1,12 @@
 #include "compiler/internal/passes.hpp"
-#include "compiler/internal/uses.hpp"
 #include "compiler/passes/redirects.hpp"
 #include "ops/internal/copy.hpp"
 
 namespace spool::detail {
 
-void forward_copies(Graph& graph) {
-  const Uses uses(graph);
+void forward_copies(Rewriter& rewriter) {
+  Graph& graph = rewriter.graph;
+  const Uses& uses = rewriter.uses();
   Redirects redirects(graph);
   for (size_t place = 0; place < graph.code.size(); ++place) {
     Instruction& copy = graph.code[place];
@@ -19,10 +19,9 @@ void forward_copies(Graph& graph) {
     // Outputs may be copied onto arguments or state, so they must not be read from there.
     if (uses.is_output(to.buffer) && graph.buffers[from.buffer].kind != Buffer::Kind::temporary) continue;
     redirects.add(to.buffer, from);
-    copy.op = nullptr;
+    rewriter.drop(copy);
   }
   redirects.apply(graph.outputs);
-  graph.sweep();
 }
 
 }  // namespace spool::detail

@@ -4,7 +4,8 @@
 
 namespace spool::detail {
 
-void remove_dead_code(Graph& graph) {
+void remove_dead_code(Rewriter& rewriter) {
+  Graph& graph = rewriter.graph;
   std::vector<bool> read_later(graph.buffers.size());
   for (const Value& output : graph.outputs) read_later[output.buffer] = true;
   for (auto instruction = graph.code.rbegin(); instruction != graph.code.rend(); ++instruction) {
@@ -14,14 +15,13 @@ void remove_dead_code(Graph& graph) {
                           return result.present() && read_later[result.buffer];
                         });
     if (!needed) {
-      instruction->op = nullptr;
+      rewriter.drop(*instruction);
       continue;
     }
     for (const Value& input : instruction->inputs) {
       if (input.present()) read_later[input.buffer] = true;
     }
   }
-  graph.sweep();
 }
 
 }  // namespace spool::detail

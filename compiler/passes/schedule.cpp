@@ -8,15 +8,16 @@ namespace spool::detail {
 namespace {
 
 /// Instructions of equal rank keep their order.
-void sort_by_rank(Graph& graph, const std::vector<size_t>& ranks) {
+void sort_by_rank(Rewriter& rewriter, const std::vector<size_t>& ranks) {
   if (std::ranges::is_sorted(ranks)) return;
   std::vector<size_t> order(ranks.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](size_t place) { return ranks[place]; });
   std::vector<Instruction> sorted;
   sorted.reserve(order.size());
-  for (const size_t place : order) sorted.push_back(std::move(graph.code[place]));
-  graph.code = std::move(sorted);
+  for (const size_t place : order) sorted.push_back(std::move(rewriter.graph.code[place]));
+  rewriter.graph.code = std::move(sorted);
+  rewriter.note_edit();
 }
 
 /// For each buffer, the highest marks of the instructions seen so far that read it and that write it.
@@ -54,7 +55,8 @@ class Conflicts {
 
 }  // namespace
 
-void hoist_checks(Graph& graph) {
+void hoist_checks(Rewriter& rewriter) {
+  const Graph& graph = rewriter.graph;
   Conflicts hoisted(graph);
   std::vector<size_t> ranks(graph.code.size(), 1);
   for (size_t place = graph.end_of_checks(); place-- > 0;) {
@@ -63,10 +65,11 @@ void hoist_checks(Graph& graph) {
     hoisted.add(instruction, 1);
     ranks[place] = 0;
   }
-  sort_by_rank(graph, ranks);
+  sort_by_rank(rewriter, ranks);
 }
 
-void hasten_updates(Graph& graph) {
+void hasten_updates(Rewriter& rewriter) {
+  const Graph& graph = rewriter.graph;
   Conflicts earlier(graph);
   std::vector<size_t> ranks(graph.code.size());
   const size_t end_of_checks = graph.end_of_checks();
@@ -77,7 +80,7 @@ void hasten_updates(Graph& graph) {
     ranks[place] = hastened ? std::max(end_of_checks, earlier.highest(instruction)) : place + 1;
     earlier.add(instruction, ranks[place]);
   }
-  sort_by_rank(graph, ranks);
+  sort_by_rank(rewriter, ranks);
 }
 
 }  // namespace spool::detail

@@ -1,12 +1,9 @@
 // The ops that are a loop around one formula of targets/formulas/, copies and fills, and the random ops.
 #include "core/internal/random_state.hpp"
-#include "ops/internal/activations.hpp"
-#include "ops/internal/arithmetic.hpp"
-#include "ops/internal/compare.hpp"
 #include "ops/internal/copy.hpp"
-#include "ops/internal/math.hpp"
 #include "ops/internal/random.hpp"
 #include "targets/c/emitter.hpp"
+#include "targets/formulas/elementwise_ops.hpp"
 
 namespace spool::detail::c {
 namespace {
@@ -100,21 +97,10 @@ CKernels elementwise_kernels() {
   CKernels kernels{{&copy_op, emit_copy},      {&fill_op, emit_fill},    {&next_key_op, emit_next_key},
                    {&rand_op, emit_random},    {&randn_op, emit_random}, {&randint_op, emit_random},
                    {&dropout_op, emit_dropout}};
-  const auto add_formulas = [&](size_t parameter_count, std::initializer_list<const Op*> ops) {
-    for (const Op* op : ops) kernels.push_back(formula_kernel(*op, parameter_count));
-  };
-  add_formulas(0, {&add_op, &sub_op, &mul_op, &div_op, &lerp_op, &maximum_op, &minimum_op, &pow_op});
-  add_formulas(0, {&floor_divide_op, &remainder_op, &abs_op, &sign_op, &floor_op, &round_op});
-  add_formulas(0, {&lt_op, &le_op, &eq_op, &ne_op, &where_op});
-  add_formulas(0, {&exp_op, &expm1_op, &log_op, &log1p_op, &sqrt_op, &rsqrt_op, &sin_op, &cos_op, &erf_op});
-  add_formulas(0, {&tanh_op, &tanh_backward_op, &sigmoid_op, &sigmoid_backward_op});
-  add_formulas(0, {&relu_op, &relu_backward_op, &prelu_op, &prelu_backward_op, &prelu_slopes_backward_op});
-  add_formulas(0, {&gelu_op, &gelu_backward_op, &gelu_tanh_op, &gelu_tanh_backward_op});
-  add_formulas(0, {&silu_op, &silu_backward_op, &hardswish_op, &hardswish_backward_op});
-  add_formulas(1, {&div_number_op, &reciprocal_op});
-  add_formulas(1, {&leaky_relu_op, &leaky_relu_backward_op, &elu_op, &elu_backward_op});
-  add_formulas(2, {&affine_op, &clamp_op, &hardtanh_op, &hardtanh_backward_op});
-  add_formulas(2, {&softplus_op, &softplus_backward_op});
+#define SPOOL_ADD_FORMULA(name, inputs, parameters) kernels.push_back(formula_kernel(name##_op, parameters));
+  SPOOL_FORMULAS_OF_ANY_DTYPE(SPOOL_ADD_FORMULA)
+  SPOOL_FORMULAS_OF_REALS(SPOOL_ADD_FORMULA)
+#undef SPOOL_ADD_FORMULA
   return kernels;
 }
 

@@ -9,6 +9,7 @@
 #include "compiler/internal/uses.hpp"
 #include "ops/internal/arithmetic.hpp"
 #include "ops/internal/copy.hpp"
+#include "targets/c/passes.hpp"
 #include "targets/c/text.hpp"
 
 namespace spool::detail::c {
@@ -221,7 +222,7 @@ class Lowering {
     graph.outputs.resize(graph.outputs.size() - recording_.leftovers.size());
     if (!recording_.gradients_left.empty())
       graph.outputs.resize(recording_.gradients_left[0].form.first_value);
-    remove_dead_code(graph);
+    Rewriter(graph, target()).run(remove_dead_code);
     return graph;
   }
 

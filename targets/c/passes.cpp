@@ -1,13 +1,9 @@
 #include "targets/c/passes.hpp"
 
-#include <algorithm>
-
-#include "compiler/internal/finite_check.hpp"
+#include "compiler/internal/checks.hpp"
 #include "compiler/internal/passes.hpp"
-#include "compiler/internal/uses.hpp"
 #include "ops/internal/pool.hpp"
 #include "targets/c/emitter.hpp"
-#include "targets/c/lower.hpp"
 
 namespace spool::detail::c {
 namespace {
@@ -34,9 +30,10 @@ bool evaluate(Graph& graph, const Instruction& instruction) {
 }
 
 /// What follows from frozen tensors alone moves from RAM to flash, unless it is far larger than they are.
-void fold_constants(Graph& graph, const std::function<bool(const Buffer&)>& is_frozen) {
+void fold_constants(Rewriter& rewriter, const std::function<bool(const Buffer&)>& is_frozen) {
   constexpr int64_t small_bytes = 1024;
-  const Uses uses(graph);
+  Graph& graph = rewriter.graph;
+  const Uses& uses = rewriter.uses();
   for (Instruction& instruction : graph.code) {
     bool foldable = !instruction.op->has_effects && instruction.op->updates == 0;
     int64_t room = instruction.inputs.empty() ? 8 : small_bytes;
@@ -50,92 +47,44 @@ void fold_constants(Graph& graph, const std::function<bool(const Buffer&)>& is_f
           foldable && uses.producer(result.buffer) && graph.covers_buffer(result) && result.type.numel > 0;
       room -= result.type.span_bytes();
     }
-    if (foldable && room >= 0 && evaluate(graph, instruction)) instruction.op = nullptr;
+    if (foldable && room >= 0 && evaluate(graph, instruction)) rewriter.drop(instruction);
   }
-  graph.sweep();
+  rewriter.settle();
 }
 
 /// Only a backward pass reads where the winners were.
-void drop_unused_places(Graph& graph) {
-  const Uses uses(graph);
-  for (Instruction& instruction : graph.code) {
+void drop_unused_places(Rewriter& rewriter) {
+  const Uses& uses = rewriter.uses();
+  for (Instruction& instruction : rewriter.graph.code) {
     if (instruction.op != &max_pool_op) continue;
     const BufferId places = instruction.results[1].buffer;
-    if (uses.readers(places).empty() && !uses.is_output(places)) instruction.results[1] = {};
-  }
-}
-
-/// Whether the reader takes all of the gradient, in order, and in no other role.
-bool can_compute_gradient(const Graph& graph, const Instruction& reader, BufferId gradient) {
-  if (reader.op != &check_finite_op && !is_dense_update(*reader.op)) return false;
-  const Value& read = reader.inputs[reader.op->updates];
-  return read.buffer == gradient && graph.covers_buffer(read) &&
-         std::ranges::count(reader.inputs, gradient, &Value::buffer) == 1;
-}
-
-bool should_fuse(const Graph& graph, const Uses& uses, size_t place) {
-  const Instruction& product = graph.code[place];
-  if (product.op != &product_op || InstructionCall(product).call().has(2)) return false;
-  const Value& gradient = product.results[0];
-  const std::span<const size_t> readers = uses.readers(gradient.buffer);
-  if (!uses.producer(gradient.buffer) || uses.is_output(gradient.buffer) || readers.empty() ||
-      !graph.covers_buffer(gradient) || ProductBatch(InstructionCall(product).call()).count != 1) {
-    return false;
-  }
-  int64_t kept_bytes = 0;
-  for (const Value& operand : std::span(product.inputs).first(2)) {
-    if (uses.written_between(operand.buffer, place, readers.back() + 1)) return false;
-    if (graph.buffers[operand.buffer].kind == Buffer::Kind::temporary)
-      kept_bytes += graph.buffers[operand.buffer].bytes;
-  }
-  return kept_bytes < gradient.type.span_bytes() && std::ranges::all_of(readers, [&](size_t reader) {
-           return can_compute_gradient(graph, graph.code[reader], gradient.buffer);
-         });
-}
-
-/// A weight's gradient is as large as the weight, while its two factors are a few activations.
-void fuse_products_into_updates(Graph& graph) {
-  const Uses uses(graph);
-  for (size_t place = 0; place < graph.code.size(); ++place) {
-    if (!should_fuse(graph, uses, place)) continue;
-    Instruction& product = graph.code[place];
-    for (const size_t at : uses.readers(product.results[0].buffer)) {
-      Instruction& reader = graph.code[at];
-      reader.inputs[reader.op->updates] = product.inputs[0];
-      reader.inputs.push_back(product.inputs[1]);
-      const bool checks = reader.op == &check_finite_op;
-      reader.op = checks ? &check_product_op : &product_update_op;
-      reader.attrs =
-          checks ? product.attrs
-                 : ProductUpdateAttrs{reader.attrs.as<UpdateAttrs>(), product.attrs.as<ProductAttrs>()};
-    }
-    product.op = nullptr;
-  }
-  graph.sweep();
-}
-
-/// add_undo() copies bytes, but C wants each array to keep its type.
-void add_typed_undo(Graph& graph) {
-  std::vector<DType> dtypes(graph.buffers.size());
-  for_each_value(graph, [&](const Value& value) { dtypes[value.buffer] = value.type.dtype; });
-  add_undo(graph);
-  for (size_t i = 0; i < graph.undo.size(); ++i) {
-    auto& [state, saved] = graph.undo[i];
-    const DType dtype = dtypes[state.buffer];
-    state.type = saved.type = Operand({state.type.numel / size_of(dtype)}, dtype);
-    graph.code[i].inputs = {state};
-    graph.code[i].results = {saved};
+    if (!uses.readers(places).empty() || uses.is_output(places)) continue;
+    instruction.results[1] = {};
+    rewriter.note_edit();
   }
 }
 
 class CTarget final : public Target {
  public:
   bool has_kernel(const Op& op) const override { return kernel_for(op) != nullptr; }
-  void before_fusion(Graph& graph) const override {
-    if (is_frozen) fold_constants(graph, is_frozen);
-    remove_dead_code(graph);
-    drop_unused_places(graph);
-    fuse_products_into_updates(graph);
+  /// A gradient is left to its readers only if the factors that must be kept instead are smaller.
+  bool accepts(const Graph& graph, const Instruction& instruction) const override {
+    if (instruction.op != &product_update_op && instruction.op != &check_product_op) return true;
+    const Value &a = instruction.inputs[instruction.results.size()], &b = instruction.inputs.back();
+    const auto kept_bytes = [&](const Value& factor) {
+      const Buffer& buffer = graph.buffers[factor.buffer];
+      return buffer.kind == Buffer::Kind::temporary ? buffer.bytes : 0;
+    };
+    const ProductAttrs& attrs = instruction.results.empty()
+                                    ? instruction.attrs.as<ProductAttrs>()
+                                    : instruction.attrs.as<ProductUpdateAttrs>().product;
+    const kernels::GemmShape shape = ProductBatch(attrs, a.type, b.type).shape;
+    return kept_bytes(a) + kept_bytes(b) < shape.m * shape.n * size_of(a.type.dtype);
+  }
+  void before_fusion(Rewriter& rewriter) const override {
+    if (is_frozen) fold_constants(rewriter, is_frozen);
+    rewriter.run(remove_dead_code);
+    rewriter.run(drop_unused_places);
   }
 
   std::function<bool(const Buffer&)> is_frozen;
@@ -148,14 +97,11 @@ const Target& target() {
   return nothing_frozen;
 }
 
-constexpr Op product_update_op{.name = "update by a product"};
-constexpr Op check_product_op{.name = "check_finite of a product", .can_fail = true};
-
 void optimize(Graph& graph, const std::function<bool(const Buffer&)>& is_frozen) {
   CTarget folding;
   folding.is_frozen = is_frozen;
   detail::optimize(graph, folding);
-  add_typed_undo(graph);
+  add_undo(graph);
 }
 
 }  // namespace spool::detail::c

@@ -1,6 +1,6 @@
-#include "compiler/internal/uses.hpp"
+#include "compiler/internal/fused.hpp"
 #include "ops/internal/conv/fused.hpp"
-#include "targets/cpu/conv_passes.hpp"
+#include "targets/cpu/passes.hpp"
 
 namespace spool::detail {
 namespace {
@@ -20,46 +20,42 @@ Instruction* sole_follower(Graph& graph, const Uses& uses, const Value& value) {
   return &reader;
 }
 
-void take_in_pool(Graph& graph, const Uses& uses, Instruction& conv, FusedConv& fused) {
-  Instruction* pool = sole_follower(graph, uses, conv.results[0]);
+void take_in_pool(Rewriter& rewriter, Instruction& conv, FusedConv& fused) {
+  Instruction* pool = sole_follower(rewriter.graph, rewriter.uses(), conv.results[0]);
   if (pool == nullptr || pool->op != &max_pool_op || pool->inputs[0] != conv.results[0] ||
       !suits_pooling_in_scratch(fused.conv, conv.inputs[0].type, conv.results[0].type)) {
     return;
   }
   fused.max_pool = pool->attrs.as<PoolAttrs>();
   conv.results = pool->results;
-  pool->op = nullptr;
+  rewriter.drop(*pool);
 }
 
-void take_in_activation(Graph& graph, const Uses& uses, Instruction& conv, FusedConv& fused) {
+void take_in_activation(Rewriter& rewriter, Instruction& conv, FusedConv& fused) {
   Value& result = conv.results[0];
-  Instruction* activation = sole_follower(graph, uses, result);
+  Instruction* activation = sole_follower(rewriter.graph, rewriter.uses(), result);
   if (activation == nullptr || activation->op->block == nullptr) return;
   // Their shape may differ from the convolution's, as after conv1d or flatten.
   const Value& to = activation->results[0];
   if (to.type != activation->inputs[0].type || to.type.dtype != result.type.dtype) return;
   fused.activation.function = activation->op->block(InstructionCall(*activation).call());
-  if (activation->attrs.bytes().size() == sizeof(Parameters)) {
-    fused.activation.parameters = activation->attrs.as<Parameters>();
-  }
+  fused.activation.parameters = parameters_of(activation->attrs);
   result = {to.buffer, to.offset, result.type};
-  activation->op = nullptr;
+  rewriter.drop(*activation);
 }
 
 }  // namespace
 
-void fuse_into_convolutions(Graph& graph) {
-  const Uses uses(graph);
-  for (Instruction& conv : graph.code) {
+void fuse_into_convolutions(Rewriter& rewriter) {
+  for (Instruction& conv : rewriter.graph.code) {
     if (conv.op != &conv_op) continue;
     FusedConv fused{conv.attrs.as<ConvAttrs>()};
-    take_in_pool(graph, uses, conv, fused);
-    take_in_activation(graph, uses, conv, fused);
+    take_in_pool(rewriter, conv, fused);
+    take_in_activation(rewriter, conv, fused);
     if (!fused.max_pool && fused.activation.function == nullptr) continue;
     conv.op = fused.max_pool ? &conv_and_pool_op : &activated_conv_op;
     conv.attrs = fused.attrs();
   }
-  graph.sweep();
 }
 
 }  // namespace spool::detail

@@ -1,12 +1,11 @@
 #include <algorithm>
 
-#include "compiler/internal/uses.hpp"
 #include "ops/internal/activations.hpp"
 #include "ops/internal/conv/fused.hpp"
 #include "ops/internal/conv/pooled.hpp"
 #include "ops/internal/pool.hpp"
 #include "ops/internal/reduce.hpp"
-#include "targets/cpu/conv_passes.hpp"
+#include "targets/cpu/passes.hpp"
 
 namespace spool::detail {
 namespace {
@@ -116,16 +115,20 @@ std::optional<Instruction> reading_pooled(Instruction reader, const Instruction&
 
 }  // namespace
 
-void move_activations_behind_pools(Graph& graph) {
+void move_activations_behind_pools(Rewriter& rewriter) {
+  Graph& graph = rewriter.graph;
   for (size_t i = 0; i < graph.code.size(); ++i) {
-    if (graph.code[i].op != &max_pool_op) continue;
-    const Uses uses(graph);
-    if (const auto match = match_activated_pool(graph, uses, i)) trade_places(graph, uses, *match);
+    const auto match = match_activated_pool(graph, rewriter.uses(), i);
+    if (!match) continue;
+    trade_places(graph, rewriter.uses(), *match);
+    rewriter.note_edit();
+    rewriter.settle();
   }
 }
 
-void skip_unpooling(Graph& graph) {
-  const Uses uses(graph);
+void skip_unpooling(Rewriter& rewriter) {
+  Graph& graph = rewriter.graph;
+  const Uses& uses = rewriter.uses();
   for (size_t i = 0; i < graph.code.size(); ++i) {
     Instruction& unpool = graph.code[i];
     if (unpool.op != &max_unpool_op || uses.producer(unpool.results[0].buffer) != i) continue;
@@ -141,10 +144,10 @@ void skip_unpooling(Graph& graph) {
     }
     for (const auto& [reader, changed] : changes) {
       if (!needed || changed.op != &unpool_and_weight_grad_op) graph.code[reader] = changed;
+      rewriter.note_edit();
     }
-    if (!needed) unpool.op = nullptr;
+    if (!needed) rewriter.drop(unpool);
   }
-  graph.sweep();
 }
 
 }  // namespace spool::detail

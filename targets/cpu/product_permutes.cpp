@@ -1,7 +1,6 @@
-#include "compiler/internal/uses.hpp"
 #include "ops/internal/copy.hpp"
 #include "ops/internal/matmul.hpp"
-#include "targets/cpu/product_passes.hpp"
+#include "targets/cpu/passes.hpp"
 
 namespace spool::detail {
 namespace {
@@ -24,8 +23,9 @@ std::optional<Operand> layout_after_copy(const Operand& made, const Operand& rea
 
 }  // namespace
 
-void fuse_product_permutes(Graph& graph) {
-  const Uses uses(graph);
+void fuse_product_permutes(Rewriter& rewriter) {
+  Graph& graph = rewriter.graph;
+  const Uses& uses = rewriter.uses();
   for (Instruction& product : graph.code) {
     if (product.op != &product_op) continue;
     Value& made = product.results[0];
@@ -38,9 +38,8 @@ void fuse_product_permutes(Graph& graph) {
     // The kernel stores whole vectors of a row.
     if (!layout || layout->strides.back() != 1) continue;
     made = {copied.buffer, copied.offset, *layout};
-    copy.op = nullptr;
+    rewriter.drop(copy);
   }
-  graph.sweep();
 }
 
 }  // namespace spool::detail

@@ -3,23 +3,12 @@
 #include <algorithm>
 #include <chrono>
 
-#include "compiler/internal/finite_check.hpp"
-#include "compiler/internal/passes.hpp"
 #include "core/internal/random_state.hpp"
-#include "targets/cpu/elementwise_chains.hpp"
 
 namespace spool::detail {
-namespace {
-
-bool works_in_place(const Instruction& instruction) {
-  return instruction.op->block != nullptr || instruction.op == &elementwise_chain_op;
-}
-
-}  // namespace
 
 Program::Program(Graph graph) : Executable(std::move(graph)) {
   add_undo(graph_);
-  end_of_checks_ = graph_.end_of_checks();
   launches_.resize(graph_.code.size());
   size_t operand_count = 0;
   for (const Instruction& instruction : graph_.code)
@@ -32,16 +21,22 @@ Program::Needs Program::choose(size_t place) {
   const Instruction& instruction = graph_.code[place];
   Kernel& kernel = launches_[place].kernel;
   kernel.scratch_bytes = kernel.multiply_adds = 0;
-  if (has_work(instruction)) {
-    instruction.op->choose(InstructionCall(instruction).call(), kernel);
-  } else {
+  const InstructionCall operands(instruction);
+  const Op& op = *instruction.op;
+  if (!has_work(instruction)) {
     kernel.set([](const Buffers& /*buffers*/) {});
+  } else if (&op == &elementwise_chain_op) {
+    chains_.emplace_back(instruction, kernel);
+  } else if (has_epilogue(op)) {
+    choose_f32_product(operands.call(), kernel, &op == &product_relu_op);
+  } else {
+    (&op == &product_update_op ? choose_product_update : op.choose)(operands.call(), kernel);
   }
   return {kernel.scratch_bytes, kernel.multiply_adds};
 }
 
 void Program::lay_out() {
-  MemoryPlan memory = plan_memory(graph_, scratch_bytes_, {.works_in_place = works_in_place});
+  MemoryPlan memory = plan_memory(graph_, scratch_bytes_);
   arena_ = Storage::allocate(memory.arena_bytes, Device::cpu);
   memory_ = std::move(memory);
   // Touching the pages now keeps page faults out of the first call.
@@ -75,7 +70,8 @@ void Program::lay_out() {
 
 void Program::restore() const noexcept {
   for (const Undo& undo : graph_.undo) {
-    std::memcpy(address_of(undo.state), address_of(undo.saved), static_cast<size_t>(undo.state.type.numel));
+    std::memcpy(address_of(undo.state), address_of(undo.saved),
+                static_cast<size_t>(undo.state.type.span_bytes()));
   }
 }
 
@@ -97,19 +93,18 @@ Outcome Program::run() noexcept {
     return timed ? launch_timed(place, outcome.fault)
                  : launches_[place].kernel.run(launches_[place].buffers, outcome.fault);
   };
-  for (size_t place = 0; place < end_of_checks_; ++place) {
+  for (size_t place = 0; place < checks_.end; ++place) {
     if (launch(place)) continue;
-    const Op* failed = graph_.code[place].op;
-    if (failed != &check_finite_op) {
-      if (outcome.fault.who == nullptr) outcome.fault.who = failed->name;
+    if (checks_.roles[place].failure == Checks::Failure::refuses) {
+      if (outcome.fault.who == nullptr) outcome.fault.who = graph_.code[place].op->name;
       restore();
       return outcome;
     }
     outcome = {.skipped = true};
   }
   if (outcome.skipped) restore();
-  for (size_t place = end_of_checks_, end = launches_.size(); place < end; ++place) {
-    if (!outcome.skipped || !graph_.writes_state(graph_.code[place])) launch(place);
+  for (size_t place = checks_.end, end = launches_.size(); place < end; ++place) {
+    if (!outcome.skipped || !checks_.roles[place].left_out_if_skipped) launch(place);
   }
   return outcome;
 }

@@ -1,6 +1,9 @@
 // A graph made ready to run on the CPU: a flat list of kernels, already chosen, over one arena.
 #pragma once
+#include <list>
+
 #include "compiler/internal/executable.hpp"
+#include "targets/cpu/fused_kernels.hpp"
 
 namespace spool::detail {
 
@@ -30,10 +33,10 @@ class Program final : public Executable {
   void* address_of(const Value& value) const { return bases_[value.buffer] + value.offset; }
 
   std::vector<Launch> launches_;
+  std::list<BlockChain> chains_;
   std::vector<void*> operands_;
   std::vector<Patch> patches_;
   Ref<Storage> arena_;
-  size_t end_of_checks_ = 0;
   BufferId random_state_ = no_buffer;
 };
 

@@ -1,12 +1,11 @@
 // Plain SGD straight from the gradients of the rows that a batch took from a table.
 #include <algorithm>
 
-#include "compiler/internal/uses.hpp"
 #include "core/internal/dtypes.hpp"
 #include "core/internal/parallel.hpp"
 #include "ops/internal/sparse/kernel_ops.hpp"
 #include "ops/internal/updates.hpp"
-#include "targets/cpu/product_passes.hpp"
+#include "targets/cpu/passes.hpp"
 
 namespace spool::detail {
 namespace {
@@ -60,8 +59,9 @@ bool hands_over_rows(const Graph& graph, const Uses& uses, size_t spread, size_t
 
 }  // namespace
 
-void fuse_row_descent(Graph& graph) {
-  const Uses uses(graph);
+void fuse_row_descent(Rewriter& rewriter) {
+  Graph& graph = rewriter.graph;
+  const Uses& uses = rewriter.uses();
   for (size_t index = 0; index < graph.code.size(); ++index) {
     Instruction& spread = graph.code[index];
     if (spread.op != &sparse::spread_rows_op || uses.readers(spread.results[2].buffer).empty()) continue;
@@ -79,9 +79,8 @@ void fuse_row_descent(Graph& graph) {
     update.inputs.insert(update.inputs.end(), spread.inputs.begin(), spread.inputs.end());
     update.attrs = RowDescentAttrs{spread.attrs.as<sparse::SpreadAttrs>().skipped, settings.maximize};
     update.op = &row_descent_op;
-    spread.op = nullptr;
+    rewriter.drop(spread);
   }
-  graph.sweep();
 }
 
 }  // namespace spool::detail

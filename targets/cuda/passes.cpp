@@ -3,10 +3,8 @@
 #include <algorithm>
 
 #include "compiler/internal/finite_check.hpp"
-#include "compiler/internal/passes.hpp"
-#include "compiler/internal/uses.hpp"
+#include "ops/internal/copy.hpp"
 #include "ops/internal/transfer.hpp"
-#include "targets/cpu/loss_passes.hpp"
 #include "targets/cuda/program.hpp"
 
 namespace spool::detail::gpu {
@@ -16,34 +14,23 @@ bool is_on_host(const Graph& graph, const Value& value) {
   return value.present() && graph.buffers[value.buffer].device == Device::cpu;
 }
 
-void fuse_activations_into_products(Graph& graph) {
-  const Uses uses(graph);
-  for (size_t place = 0; place < graph.code.size(); ++place) {
-    Instruction& product = graph.code[place];
-    if (product.op != &product_op || !InstructionCall(product).call().has(2)) continue;
-    const Value& sums = product.results[0];
-    const std::optional<size_t> reader = uses.sole_consumer(sums.buffer);
-    if (!reader || is_on_host(graph, sums)) continue;
-    Instruction& activation = graph.code[*reader];
-    if (activation.op->block == nullptr || activation.inputs != product.results) continue;
-    const Value& result = activation.results[0];
-    if (result.type != sums.type || uses.producer(result.buffer) != reader) continue;
-    ActivatedProductAttrs attrs{product.attrs.as<ProductAttrs>(), activation.op, {}};
-    if (!activation.attrs.bytes().empty()) attrs.parameters = activation.attrs.as<Parameters>();
-    product = {&activated_product_op, attrs, product.inputs, {result}};
-    activation.op = nullptr;
-  }
-  graph.sweep();
+/// A chain holds its values as floats, which booleans are too as long as only comparisons make them.
+bool suits_chain(const Instruction& member) {
+  const auto fits = [](const Value& value) {
+    return value.type.dtype == DType::f32 || value.type.dtype == DType::boolean;
+  };
+  const Value& computed = member.op == &copy_op ? member.results[0] : member.inputs.back();
+  return computed.type.dtype == DType::f32 && std::ranges::all_of(member.inputs, fits) &&
+         fits(member.results[0]);
 }
 
 class CudaTarget final : public DeviceTarget {
   bool has_kernel(const Op& op) const override { return &op == &transfer_op || find_kernel(op) != nullptr; }
-  void before_fusion(Graph& graph) const override {
-    fuse_softmax_into_losses(graph);
-    remove_dead_code(graph);
-    skip_unit_seeds(graph);
-    fuse_activations_into_products(graph);
-    remove_dead_code(graph);
+  bool accepts(const Graph& graph, const Instruction& instruction) const override {
+    if (is_on_host(graph, instruction.results[0])) return false;
+    // A bias takes a launch after cuBLAS, in which an activation is free. Any other is better off in a chain.
+    return instruction.op->block != nullptr ? suits_chain(instruction)
+                                            : InstructionCall(instruction).call().has(product_bias_input);
   }
   std::unique_ptr<Executable> make_executable(Graph graph) const override {
     return std::make_unique<DeviceProgram>(std::move(graph));
@@ -51,8 +38,6 @@ class CudaTarget final : public DeviceTarget {
 };
 
 }  // namespace
-
-constexpr Op activated_product_op{.name = "activated_matmul", .strided = true};
 
 const DeviceTarget& target() {
   static const CudaTarget cuda;

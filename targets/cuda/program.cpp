@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <chrono>
 
-#include "compiler/internal/passes.hpp"
 #include "core/internal/random_state.hpp"
 #include "ops/internal/transfer.hpp"
 #include "targets/cuda/passes.hpp"
@@ -53,7 +52,6 @@ DeviceProgram::DeviceProgram(Graph graph) : Executable(std::move(graph)) {
   put_host_work_first(graph_);
   add_undo(graph_);
   host_end_ = put_host_work_first(graph_);
-  end_of_checks_ = graph_.end_of_checks();
   host_kernels_.resize(host_end_);
   is_written_.resize(graph_.buffers.size());
   for (const Instruction& instruction : graph_.code) {
@@ -127,12 +125,12 @@ std::byte* DeviceProgram::address_of(const Value& value) const {
 Gate DeviceProgram::gate_of(size_t place) const {
   if (!has_device_checks()) return {};
   const Instruction& instruction = graph_.code[place];
-  const bool writes_state = graph_.writes_state(instruction);
-  if (writes_state && place >= end_of_checks_) return {status(), failed | not_finite};
+  if (checks_.roles[place].left_out_if_skipped) return {status(), failed | not_finite};
   const bool takes_indices = std::ranges::any_of(instruction.inputs, [](const Value& input) {
     return input.present() && (input.type.dtype == DType::i64 || input.type.dtype == DType::i32);
   });
-  return {status(), writes_state || takes_indices || instruction.op->can_fail ? failed : 0};
+  return {status(),
+          graph_.writes_state(instruction) || takes_indices || instruction.op->can_fail ? failed : 0};
 }
 
 void DeviceProgram::start_instruction(size_t place) {
@@ -173,7 +171,7 @@ void DeviceProgram::add_end_of_checks(Work& work) {
   work.add([this] { signal_verdict(status(), signal_.get()); }, {verdict});
   for (const Undo& undo : graph_.undo) {
     if (!is_on_device(undo.state.buffer)) continue;
-    const Move back{address_of(undo.state), address_of(undo.saved), undo.state.type.numel};
+    const Move back{address_of(undo.state), address_of(undo.saved), undo.state.type.span_bytes()};
     work.add(
         [this, back] {
           move_all({{status(), passed}}, {&back, 1});
@@ -196,7 +194,7 @@ DeviceProgram::Work DeviceProgram::device_work() {
       }
     }
     work.add([this, place] { start_instruction(place); }, std::move(touched));
-    if (place + 1 == end_of_checks_) add_end_of_checks(work);
+    if (place + 1 == checks_.end) add_end_of_checks(work);
   }
   return work;
 }
@@ -235,7 +233,8 @@ void DeviceProgram::start_device_part() {
 void DeviceProgram::restore_host_state() const {
   for (const Undo& undo : graph_.undo) {
     if (!is_on_device(undo.state.buffer))
-      std::memcpy(address_of(undo.state), address_of(undo.saved), static_cast<size_t>(undo.state.type.numel));
+      std::memcpy(address_of(undo.state), address_of(undo.saved),
+                  static_cast<size_t>(undo.state.type.span_bytes()));
   }
 }
 

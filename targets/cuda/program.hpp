@@ -28,7 +28,7 @@ class DeviceProgram final : public Executable {
   void lay_out() override;
 
   bool is_on_device(BufferId buffer) const { return graph_.buffers[buffer].device != Device::cpu; }
-  bool has_device_checks() const { return end_of_checks_ > host_end_; }
+  bool has_device_checks() const { return checks_.end > host_end_; }
   std::byte* address_of(const Value& value) const;
   Status* status() const { return reinterpret_cast<Status*>(status_->data); }
   Gate gate_of(size_t place) const;
@@ -44,7 +44,6 @@ class DeviceProgram final : public Executable {
   void restore_host_state() const;
 
   size_t host_end_ = 0;
-  size_t end_of_checks_ = 0;
   std::vector<Kernel> host_kernels_;
   Ref<Storage> host_scratch_;
   Fault host_fault_;

@@ -1,6 +1,6 @@
 // The kernels that a compiled step needs beside those of its ops.
 #pragma once
-#include "ops/internal/matmul.hpp"
+#include "compiler/internal/fused.hpp"
 #include "targets/cuda/job.hpp"
 
 namespace spool::detail::gpu {
@@ -15,13 +15,5 @@ void move_all(const LaunchMode& mode, std::span<const Move> moves);
 
 /// Tells the host the verdict, without its having to wait for the kernels that follow.
 void signal_verdict(const Status* status, volatile int32_t* signal);
-
-struct ActivatedProductAttrs {
-  ProductAttrs product;
-  const Op* activation;  ///< Elementwise, with one input.
-  Parameters parameters;
-};
-/// product_op with a bias, which is added in the activation's pass.
-extern const Op activated_product_op;
 
 }  // namespace spool::detail::gpu

@@ -1,11 +1,10 @@
 // The passes for convolutions and pooling, each alone and all together, against eager code. The values are
 // whole numbers, so every order of summing gives the same result.
-#include "targets/cpu/conv_passes.hpp"
-
 #include <spool/spool.hpp>
 
 #include <cmath>
 
+#include "targets/cpu/passes.hpp"
 #include "targets/cpu/program.hpp"
 #include "tests/support/dice.hpp"
 #include "tests/support/plans.hpp"
@@ -25,11 +24,11 @@ constexpr Activation rising_leak = [](const Tensor& x) { return leaky_relu(x, 0.
 constexpr Activation falling_leak = [](const Tensor& x) { return leaky_relu(x, -0.25); };
 
 /// The ops that one pass leaves, once it has checked that they compute what `function` does.
-std::string ops_left_by(void (*pass)(detail::Graph&), const ImageFunction& function, const Tensor& x) {
+std::string ops_left_by(void (*pass)(detail::Rewriter&), const ImageFunction& function, const Tensor& x) {
   const auto step = compile(function);
   step.prepare(x);
   detail::Graph graph = recorded_graph(step);
-  pass(graph);
+  detail::Rewriter(graph, detail::cpu_target()).run(pass);
   detail::Program program(graph);
   program.bind(0, x.data<float>(), graph.inputs[0].type);
   CHECK(!program.run().fault);

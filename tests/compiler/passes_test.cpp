@@ -1,15 +1,15 @@
 // Each target-neutral pass, the chains and the loss passes, alone on a recorded graph.
 #include "compiler/internal/passes.hpp"
 
-#include "targets/cpu/elementwise_chains.hpp"
-#include "targets/cpu/loss_passes.hpp"
+#include "compiler/internal/checks.hpp"
 #include "tests/support/classifier.hpp"
 #include "tests/support/plans.hpp"
 
 namespace spool::test {
 namespace {
 
-using Pass = void (*)(detail::Graph&);
+using Pass = void (*)(detail::Rewriter&);
+void add_undo(detail::Rewriter& rewriter) { detail::add_undo(rewriter.graph); }
 
 /// The ops that are left of `function`, which takes one tensor.
 template <class Function>
@@ -17,7 +17,8 @@ std::string ops_after(std::initializer_list<Pass> passes, const Function& functi
   const auto step = compile(function);
   step.prepare(ones({2, 3}));
   detail::Graph graph = recorded_graph(step);
-  for (const Pass pass : passes) pass(graph);
+  detail::Rewriter rewriter(graph, detail::cpu_target());
+  for (const Pass pass : passes) rewriter.run(pass);
   return op_names(graph);
 }
 
@@ -72,8 +73,60 @@ TEST_CASE("pass: checks come first, and what must precede one is saved") {
     state += x;
     return gather(x, ids);
   };
-  CHECK(ops_after({detail::hoist_checks, detail::add_undo}, writes_then_checks) == "check_range add gather");
-  CHECK(ops_after({detail::add_undo}, writes_then_checks) == "copy add check_range gather");
+  CHECK(ops_after({detail::hoist_checks, add_undo}, writes_then_checks) == "check_range add gather");
+  CHECK(ops_after({add_undo}, writes_then_checks) == "copy add check_range gather");
+}
+
+TEST_CASE("pass: a check refuses or skips, and a skipped step leaves out only what writes state") {
+  const Tensor weight = ones({2, 3}).requires_grad_(), ids = longs({1});
+  optim::SGD sgd({weight});
+  const auto step = compile(
+      [&](const Tensor& x) {
+        sgd.zero_grad();
+        sum(gather(x * weight, ids)).backward();
+        sgd.step();
+        return sin(weight.detach());
+      },
+      {.skip_nonfinite = true});
+  step.prepare(ones({2, 3}));
+  const detail::Graph graph = recorded_graph(step);
+  const detail::Checks checks = detail::checks_of(graph);
+  CHECK((checks.can_refuse && checks.can_skip));
+  using Failure = detail::Checks::Failure;
+  for (size_t place = 0; place < graph.code.size(); ++place) {
+    const std::string name = graph.code[place].op->name;
+    INFO(name);
+    const Failure expected = name == "check_range"    ? Failure::refuses
+                             : name == "check_finite" ? Failure::skips
+                                                      : Failure::none;
+    CHECK(checks.roles[place].failure == expected);
+    CHECK((expected == Failure::none || place < checks.end));
+    CHECK(checks.roles[place].left_out_if_skipped == (name == "sgd"));
+  }
+}
+
+TEST_CASE("pass: a fusion needs the target's kernel and its consent") {
+  struct Choosy final : detail::Target {
+    bool has_kernel(const detail::Op& op) const override { return op.name != lacks; }
+    bool accepts(const detail::Graph& /*graph*/, const detail::Instruction& instruction) const override {
+      return instruction.op->name != declines;
+    }
+    std::string lacks, declines;
+  };
+  const auto step = compile([](const Tensor& x) { return sin(exp(cos(tanh(matmul(x, x))))); });
+  step.prepare(ones({3, 3}));
+  const auto left = [&](const char* lacks, const char* declines) {
+    Choosy target;
+    target.lacks = lacks;
+    target.declines = declines;
+    detail::Graph graph = recorded_graph(step);
+    detail::optimize(graph, target);
+    return op_names(graph);
+  };
+  CHECK(left("", "") == "matmul+activation elementwise_chain");
+  CHECK(left("elementwise_chain", "") == "matmul+activation cos exp sin");
+  CHECK(left("", "matmul+activation") == "matmul elementwise_chain");
+  CHECK(left("matmul+activation", "exp") == "matmul elementwise_chain exp sin");
 }
 
 TEST_CASE("pass: an update comes right after the last reader of its weight") {

@@ -1,11 +1,9 @@
 // The passes that move work into a product, each alone on a recorded graph, and then against eager code.
-#include "targets/cpu/product_passes.hpp"
-
 #include <spool/spool.hpp>
 
 #include <cmath>
 
-#include "compiler/internal/passes.hpp"
+#include "targets/cpu/passes.hpp"
 #include "tests/support/plans.hpp"
 
 namespace spool::test {
@@ -14,14 +12,15 @@ namespace {
 using OnProduct = std::function<Tensor(const Tensor& x, const Tensor& w)>;
 
 /// The ops that `pass` leaves of `function`, whose compiled result must equal the eager one.
-std::string fused_by(void (*pass)(detail::Graph&), const OnProduct& function) {
+std::string fused_by(void (*pass)(detail::Rewriter&), const OnProduct& function) {
   manual_seed(1);
   const Tensor x = randn({7, 5}), w = randn({5, 19});
   const auto step = compile(function);
   CHECK(is_close(step(x.clone(), w.clone()), function(x.clone(), w.clone())));
   detail::Graph graph = recorded_graph(step);
-  detail::simplify(graph);
-  pass(graph);
+  detail::Rewriter rewriter(graph, detail::cpu_target());
+  detail::simplify(rewriter);
+  rewriter.run(pass);
   return op_names(graph);
 }
 
@@ -55,7 +54,9 @@ TEST_CASE("pass: a product stays apart from an add if neither can move") {
 }
 
 TEST_CASE("pass: relu and its backward go into the product, unless the sums have another reader") {
-  const auto left = [](const OnProduct& function) { return fused_by(detail::fuse_product_relu, function); };
+  const auto left = [](const OnProduct& function) {
+    return fused_by(detail::fuse_product_activations, function);
+  };
   const Tensor gate = randn({7, 19}), row = randn({19});
   CHECK(left([&](auto x, auto w) { return relu(matmul(x, w)); }) == "matmul+relu");
   CHECK(left([&](auto x, auto w) { return relu_backward(gate, matmul(x, w)); }) == "matmul+relu_backward");

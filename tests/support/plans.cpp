@@ -97,15 +97,7 @@ Verdict keeps_values_apart(const detail::Graph& graph, const detail::MemoryPlan&
 
 Verdict keeps_values_apart(const CompiledStep& step) {
   const auto& program = detail::Step::of(step).last_plan("test").program();
-  std::vector<int64_t> scratch_bytes;
-  for (const detail::Instruction& instruction : program.graph().code) {
-    detail::Kernel kernel;
-    const auto has_elements = [](const Value& result) { return result.present() && result.type.numel > 0; };
-    if (std::ranges::any_of(instruction.results, has_elements))
-      instruction.op->choose(detail::InstructionCall(instruction).call(), kernel);
-    scratch_bytes.push_back(kernel.scratch_bytes);
-  }
-  return keeps_values_apart(program.graph(), program.memory(), scratch_bytes);
+  return keeps_values_apart(program.graph(), program.memory(), program.scratch_bytes());
 }
 
 }  // namespace spool::test

@@ -100,14 +100,15 @@ struct Indices {
 };
 
 /// From a row-major position in one shape to the offsets of several operands.
-class Walk {
+template <int most_operands>
+class WalkOf {
  public:
-  static constexpr int most_operands = 4;
   struct Offsets {
     int64_t of[most_operands];
   };
 
-  Walk(const Shape& shape, std::initializer_list<Shape> strides) {
+  WalkOf(const Shape& shape, std::initializer_list<Shape> strides) : WalkOf(shape, std::span(strides)) {}
+  WalkOf(const Shape& shape, std::span<const Shape> strides) {
     for (int64_t dim = shape.rank() - 1; dim >= 0; --dim) {
       if (shape[dim] == 1) continue;
       Offsets step{};
@@ -150,6 +151,7 @@ class Walk {
   int64_t sizes_[Shape::max_rank] = {};  ///< Innermost first.
   Offsets steps_[Shape::max_rank] = {};
 };
+using Walk = WalkOf<4>;
 
 /// The lines of an array [outer, size, inner], which run along its middle dim.
 struct Lines {

@@ -1,39 +1,29 @@
-// Elementwise ops, copies and fills. One kernel for each of f32, f64 and the integers picks the op's formula
-// at run time, which keeps the build short.
+// Elementwise ops and their chains, copies and fills. One kernel for each of f32, f64 and the integers picks
+// the op's formula at run time, which keeps the build short.
 #pragma once
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include "compiler/internal/fused.hpp"
 #include "core/internal/dtypes.hpp"
-#include "ops/internal/activations.hpp"
-#include "ops/internal/arithmetic.hpp"
-#include "ops/internal/compare.hpp"
 #include "ops/internal/copy.hpp"
-#include "ops/internal/math.hpp"
-#include "ops/internal/quantize.hpp"
 #include "targets/cuda/kernels/elements.cuh"
+#include "targets/formulas/elementwise_ops.hpp"
 
-// Each op with the arguments of its formula: the inputs are a, b and c, and the Parameters p, q, r and s.
 // clang-format off
-#define SPOOL_FORMULAS_OF_ANY_DTYPE(X) \
-  X(add, a, b) X(sub, a, b) X(mul, a, b) X(maximum, a, b) X(minimum, a, b) X(clamp, a, p, q) X(pow, a, b) \
-  X(floor_divide, a, b) X(remainder, a, b) X(lt, a, b) X(le, a, b) X(eq, a, b) X(ne, a, b) X(where, a != 0, b, c)
-#define SPOOL_FORMULAS_OF_REALS(X) \
-  X(div, a, b) X(affine, a, p, q) X(div_number, a, p) X(reciprocal, a, p) X(lerp, a, b, c) \
-  X(abs, a) X(sign, a) X(floor, a) X(round, a) X(exp, a) X(expm1, a) X(log, a) X(log1p, a) X(sqrt, a) \
-  X(rsqrt, a) X(sin, a) X(cos, a) X(erf, a) \
-  X(tanh, a) X(tanh_backward, a, b) X(sigmoid, a) X(sigmoid_backward, a, b) \
-  X(relu, a) X(relu_backward, a, b) X(leaky_relu, a, p) X(leaky_relu_backward, a, b, p) \
-  X(hardtanh, a, p, q) X(hardtanh_backward, a, b, p, q) \
-  X(prelu, a, b) X(prelu_backward, a, b, c) X(prelu_slopes_backward, a, b, c) \
-  X(gelu, a) X(gelu_backward, a, b) X(gelu_tanh, a) X(gelu_tanh_backward, a, b) X(silu, a) X(silu_backward, a, b) \
-  X(hardswish, a) X(hardswish_backward, a, b) X(elu, a, p) X(elu_backward, a, b, p) \
-  X(softplus, a, p, q) X(softplus_backward, a, b, p, q)
-#define SPOOL_FORMULAS_OF_F32(X) X(quantize, a, p, q, r, s) X(dequantize, static_cast<int8_t>(a), p, q)
 #define SPOOL_ALL_FORMULAS(X) SPOOL_FORMULAS_OF_ANY_DTYPE(X) SPOOL_FORMULAS_OF_REALS(X) SPOOL_FORMULAS_OF_F32(X)
-#define SPOOL_CASE_F32(name, ...) case Formula::name: return formulas::name##_f32(__VA_ARGS__);
-#define SPOOL_CASE_F64(name, ...) case Formula::name: return formulas::name##_f64(__VA_ARGS__);
-#define SPOOL_CASE_I64(name, ...) case Formula::name: return formulas::name##_i64(__VA_ARGS__);
+#define SPOOL_INPUTS_1 a
+#define SPOOL_INPUTS_2 a, b
+#define SPOOL_INPUTS_3 a, b, c
+#define SPOOL_PARAMETERS_0
+#define SPOOL_PARAMETERS_1 , p
+#define SPOOL_PARAMETERS_2 , p, q
+#define SPOOL_PARAMETERS_3 , p, q, r
+#define SPOOL_PARAMETERS_4 , p, q, r, s
+#define SPOOL_CASE(name, dtype, n, k) case Formula::name: return formulas::name##_##dtype(SPOOL_INPUTS_##n SPOOL_PARAMETERS_##k);
+#define SPOOL_CASE_F32(name, n, k) SPOOL_CASE(name, f32, n, k)
+#define SPOOL_CASE_F64(name, n, k) SPOOL_CASE(name, f64, n, k)
+#define SPOOL_CASE_I64(name, n, k) SPOOL_CASE(name, i64, n, k)
 // clang-format on
 
 namespace spool::detail::gpu {
@@ -44,6 +34,12 @@ enum class Formula { copy, SPOOL_ALL_FORMULAS(SPOOL_NAME) };
 #define SPOOL_ADDRESS(name, ...) &name##_op,
 /// In the order of Formula.
 constexpr const Op* formula_ops[] = {&copy_op, SPOOL_ALL_FORMULAS(SPOOL_ADDRESS)};
+
+Formula formula_of(const Op& op) {
+  const auto* known = std::find(std::begin(formula_ops), std::end(formula_ops), &op);
+  if (known == std::end(formula_ops)) refuse_op(op);
+  return static_cast<Formula>(known - formula_ops);
+}
 
 /// A narrower integer is the low bits of the i64 result.
 template <class T>
@@ -74,8 +70,7 @@ struct Mapping {
 template <class T>
 struct MapKernel {
   explicit MapKernel(const Mapping& given) : mapping(given) {
-    for (int i = 0; i < 4; ++i)
-      convert(&given.parameters.values[i], DType::f64, &parameters[i], dtype_of<T>(), 1);
+    convert(given.parameters.values, DType::f64, parameters, dtype_of<T>(), 4);
   }
   SPOOL_DEVICE void operator()(int64_t i) const {
     const Walk::Offsets at = mapping.walk(i);
@@ -113,10 +108,60 @@ void run_elementwise(Job& job) {
   const Call& call = job.call;
   Strided inputs[3];
   for (size_t i = 0; i < call.inputs.size(); ++i) inputs[i] = {job.input(i), call.in(i)};
-  Parameters parameters;
-  const std::span<const std::byte> settings = call.attrs.bytes();
-  std::memcpy(parameters.values, settings.data(), std::min(settings.size(), sizeof(parameters)));
-  map_elements(job, call.op, parameters, {inputs, call.inputs.size()}, {job.result(), call.out()});
+  map_elements(job, call.op, parameters_of(call.attrs), {inputs, call.inputs.size()},
+               {job.result(), call.out()});
+}
+
+/// A thread takes one element through all steps. The loops are unrolled so that only `slots` is indexed at
+/// run time, and lies in local memory.
+struct ChainKernel {
+  static constexpr int most_slots = Chain::most_slots;
+  struct Step {
+    Formula formula;
+    uint8_t a, b, c, result;
+    float p[4];
+  };
+  SPOOL_DEVICE void operator()(int64_t i) const {
+    const auto at = walk(i);
+    float slots[most_slots];
+    SPOOL_UNROLL
+    for (int k = 0; k < most_slots; ++k) {
+      if (k < input_count) slots[k] = operands[k].get<float>(at.of[k]);
+    }
+    SPOOL_UNROLL
+    for (int k = 0; k < most_slots; ++k) {
+      if (k == step_count) break;
+      const Step s = steps[k];
+      slots[s.result] =
+          evaluate(s.formula, slots[s.a], slots[s.b], slots[s.c], s.p[0], s.p[1], s.p[2], s.p[3]);
+    }
+    SPOOL_UNROLL
+    for (int k = 0; k < most_slots; ++k) {
+      if (k >= input_count && k < operand_count) operands[k].set(at.of[k], slots[k]);
+    }
+  }
+  WalkOf<most_slots> walk;
+  int input_count = 0, operand_count = 0, step_count = 0;
+  Elements operands[most_slots] = {};
+  Step steps[most_slots] = {};
+};
+
+void run_chain(Job& job) {
+  const Call& call = job.call;
+  std::vector<Shape> strides;
+  for (const Operand* input : call.inputs) strides.push_back(broadcast_strides(*input, call.out().shape));
+  for (const Operand* result : call.results) strides.push_back(result->strides);
+  ChainKernel kernel{{call.out().shape, std::span<const Shape>(strides)},
+                     static_cast<int>(call.inputs.size())};
+  for (size_t i = 0; i < call.inputs.size(); ++i) kernel.operands[kernel.operand_count++] = input_of(job, i);
+  for (size_t i = 0; i < call.results.size(); ++i)
+    kernel.operands[kernel.operand_count++] = result_of(job, i);
+  for (const auto& [member, in, result] : Chain::of(call.attrs).steps) {
+    ChainKernel::Step& step = kernel.steps[kernel.step_count++];
+    step = {formula_of(*member.op), in[0], in[1], in[2], result, {}};
+    convert(parameters_of(member.attrs).values, DType::f64, step.p, DType::f32, 4);
+  }
+  for_each(job, call.out().numel, kernel);
 }
 
 void run_fill(Job& job) {
@@ -132,26 +177,23 @@ void run_map_codes(Job& job) {
 
 void add_elementwise_kernels(KernelTable& table) {
   for (const Op* op : formula_ops) table.emplace_back(op, run_elementwise);
-  table.insert(table.end(), {{&fill_op, run_fill}, {&map_codes_op, run_map_codes}});
+  table.insert(table.end(),
+               {{&elementwise_chain_op, run_chain}, {&fill_op, run_fill}, {&map_codes_op, run_map_codes}});
 }
 
 }  // namespace
 
 void map_elements(const LaunchMode& mode, const Op& op, const Parameters& parameters,
                   std::span<const Strided> inputs, const Strided& result, bool adds_first) {
-  const auto* known = std::find(std::begin(formula_ops), std::end(formula_ops), &op);
-  if (known == std::end(formula_ops)) refuse_op(op);
   const Shape& shape = result.type.shape;
   const Strided &a = inputs[0], &b = inputs[inputs.size() > 1 ? 1 : 0], &last = inputs.back();
   const auto strides = [&](const Strided& x) { return broadcast_strides(x.type, shape); };
   const auto elements = [](const Strided& x) { return elements_at(x.data, x.type.dtype); };
-  const Mapping mapping{static_cast<Formula>(known - formula_ops),
-                        static_cast<int>(inputs.size()),
-                        adds_first,
-                        {elements(a), elements(b), elements(last)},
-                        elements(result),
-                        Walk(shape, {strides(a), strides(b), strides(last), result.type.strides}),
-                        parameters};
+  const Mapping mapping{
+      formula_of(op),   static_cast<int>(inputs.size()),
+      adds_first,       {elements(a), elements(b), elements(last)},
+      elements(result), Walk(shape, {strides(a), strides(b), strides(last), result.type.strides}),
+      parameters};
   const int64_t count = result.type.numel;
   const DType dtype = &op == &dequantize_op ? DType::f32 : last.type.dtype;
   if (is_half(dtype) || is_half(result.type.dtype)) {

@@ -71,7 +71,7 @@ void multiply_inputs(Job& job, const ProductAttrs& attrs) {
 }
 
 void run_product(Job& job) {
-  const bool activates = &job.call.op == &activated_product_op;
+  const bool activates = &job.call.op != &product_op;
   const auto attrs = activates ? job.call.attrs.as<ActivatedProductAttrs>()
                                : ActivatedProductAttrs{job.call.attrs.as<ProductAttrs>(), &copy_op, {}};
   multiply_inputs(job, attrs.product);
@@ -81,7 +81,9 @@ void run_product(Job& job) {
 }
 
 void add_product_kernels(KernelTable& table) {
-  table.insert(table.end(), {{&product_op, run_product}, {&activated_product_op, run_product}});
+  table.insert(
+      table.end(),
+      {{&product_op, run_product}, {&product_relu_op, run_product}, {&activated_product_op, run_product}});
 }
 
 }  // namespace

@@ -1,23 +1,11 @@
-// A bias, an addend, relu and relu_backward as the last step of the product before them.
-#include "compiler/internal/uses.hpp"
+// A bias, an addend, an activation and relu_backward as the last step of the product before them.
+#include "compiler/internal/fused.hpp"
+#include "compiler/internal/passes.hpp"
 #include "ops/internal/activations.hpp"
 #include "ops/internal/arithmetic.hpp"
-#include "ops/internal/matmul.hpp"
-#include "targets/cpu/product_passes.hpp"
 
 namespace spool::detail {
 namespace {
-
-template <bool relu>
-constexpr Op product_with(const char* name) {
-  return {.name = name,
-          .check = [](const Call& call, ResultTypes& results) { product_op.check(call, results); },
-          .choose = [](const Call& call, Kernel& kernel) { choose_f32_product(call, kernel, relu); },
-          .strided = true};
-}
-constexpr Op product_add_op = product_with<false>("matmul+add");
-constexpr Op product_relu_op = product_with<true>("matmul+relu");
-constexpr Op product_gate_op = product_with<false>("matmul+relu_backward");
 
 /// The elementwise instruction that alone reads the product at `index`, if the product could write that
 /// instruction's result instead, element for element.
@@ -31,7 +19,9 @@ Instruction* follower_of(Graph& graph, const Uses& uses, size_t index) {
   Instruction& follower = graph.code[*reader];
   if (follower.op == nullptr || follower.op->block == nullptr) return nullptr;
   const Value& result = follower.results[0];
-  const bool fits = result.type.contiguous && result.type.numel == product.results[0].type.numel;
+  const Operand& made = product.results[0].type;
+  const bool fits =
+      result.type.contiguous && result.type.numel == made.numel && result.type.dtype == made.dtype;
   return fits && uses.producer(result.buffer) == reader ? &follower : nullptr;
 }
 
@@ -40,25 +30,30 @@ bool takes_whole(const Graph& graph, const Instruction& follower, size_t i, cons
   return follower.inputs[i].buffer == product.results[0].buffer && graph.covers_buffer(follower.inputs[i]);
 }
 
-/// Puts the product, with `extra` as its input `slot`, in place of its follower, or else of itself: wherever
-/// all its inputs have the values that the two saw. Does nothing if there is no such place.
-void absorb_follower(Graph& graph, const Uses& uses, Instruction& product, Instruction& follower,
-                     const Op& op, const Value& extra = {}, size_t slot = 0) {
-  const auto first = static_cast<size_t>(&product - graph.code.data());
-  const auto second = static_cast<size_t>(&follower - graph.code.data());
+/// Puts the product, as `op` and with `extra` as its input `slot`, in place of itself, or else of its
+/// follower: wherever all its inputs have the values that the two saw. Does nothing if there is no such
+/// place, or if the target declines.
+void absorb_follower(Rewriter& rewriter, Instruction& product, Instruction& follower, const Op& op,
+                     const Value& extra = {}, size_t slot = 0) {
+  const auto first = static_cast<size_t>(&product - rewriter.graph.code.data());
+  const auto second = static_cast<size_t>(&follower - rewriter.graph.code.data());
   if (extra.buffer == product.results[0].buffer) return;
-  const bool stays = !extra.present() || !uses.written_between(extra.buffer, first, second);
-  if (!stays && !uses.can_move(first, second)) return;
+  const bool stays = !extra.present() || !rewriter.uses().written_between(extra.buffer, first, second);
+  if (!stays && !rewriter.uses().can_move(first, second)) return;
 
-  product.op = &op;
+  const Value& result = follower.results[0];
+  Instruction fused{
+      &op, product.attrs, product.inputs, {{result.buffer, result.offset, product.results[0].type}}};
   if (extra.present()) {
-    product.inputs.resize(slot + 1);
-    product.inputs[slot] = extra;
+    fused.inputs.resize(slot + 1);
+    fused.inputs[slot] = extra;
+  } else {
+    fused.attrs =
+        ActivatedProductAttrs{product.attrs.as<ProductAttrs>(), follower.op, parameters_of(follower.attrs)};
   }
-  product.results[0].buffer = follower.results[0].buffer;
-  product.results[0].offset = follower.results[0].offset;
-  follower.op = nullptr;
-  if (!stays) std::swap(product, follower);
+  if (!rewriter.can_fuse(fused)) return;
+  (stays ? product : follower) = std::move(fused);
+  rewriter.drop(stays ? follower : product);
 }
 
 /// Whether `bias`, broadcast, gives each column of the product's result its own element.
@@ -72,8 +67,9 @@ bool is_laid_out_as(const Operand& operand, const Operand& product) {
   return operand.contiguous && operand.numel == product.numel;
 }
 
-void absorb_one_add(Graph& graph) {
-  const Uses uses(graph);
+void absorb_one_add(Rewriter& rewriter) {
+  Graph& graph = rewriter.graph;
+  const Uses& uses = rewriter.uses();
   for (size_t index = 0; index < graph.code.size(); ++index) {
     Instruction& product = graph.code[index];
     Instruction* add = follower_of(graph, uses, index);
@@ -85,37 +81,37 @@ void absorb_one_add(Graph& graph) {
     const bool has_bias =
         product.inputs.size() > product_bias_input && product.inputs[product_bias_input].present();
     if (!has_bias && is_bias(term.type, add->results[0].type, made)) {
-      absorb_follower(graph, uses, product, *add, product_op, term, product_bias_input);
-    } else if (made.dtype == DType::f32 && is_laid_out_as(term.type, made)) {
-      absorb_follower(graph, uses, product, *add, product_add_op, term, product_addend_input);
+      absorb_follower(rewriter, product, *add, product_op, term, product_bias_input);
+    } else if (is_laid_out_as(term.type, made)) {
+      absorb_follower(rewriter, product, *add, product_add_op, term, product_addend_input);
     }
   }
-  graph.sweep();
 }
 
 }  // namespace
 
-void fuse_product_adds(Graph& graph) {
-  absorb_one_add(graph);
-  absorb_one_add(graph);  // a product that has just got its bias may still take an addend
+void fuse_product_adds(Rewriter& rewriter) {
+  // A product that has just got its bias may still take an addend.
+  if (rewriter.run(absorb_one_add)) absorb_one_add(rewriter);
 }
 
-void fuse_product_relu(Graph& graph) {
-  const Uses uses(graph);
+void fuse_product_activations(Rewriter& rewriter) {
+  Graph& graph = rewriter.graph;
+  const Uses& uses = rewriter.uses();
   for (size_t index = 0; index < graph.code.size(); ++index) {
     Instruction& product = graph.code[index];
     Instruction* follower = follower_of(graph, uses, index);
-    if (follower == nullptr || product.results[0].type.dtype != DType::f32) continue;
-    if (follower->op == &relu_op && takes_whole(graph, *follower, 0, product)) {
-      absorb_follower(graph, uses, product, *follower, product_relu_op);
+    if (follower == nullptr) continue;
+    if (follower->inputs.size() == 1 && takes_whole(graph, *follower, 0, product)) {
+      absorb_follower(rewriter, product, *follower,
+                      follower->op == &relu_op ? product_relu_op : activated_product_op);
     } else if (follower->op == &relu_backward_op && takes_whole(graph, *follower, 1, product)) {
       const Value gate = follower->inputs[0];
       if (is_laid_out_as(gate.type, product.results[0].type)) {
-        absorb_follower(graph, uses, product, *follower, product_gate_op, gate, product_gate_input);
+        absorb_follower(rewriter, product, *follower, product_gate_op, gate, product_gate_input);
       }
     }
   }
-  graph.sweep();
 }
 
 }  // namespace spool::detail

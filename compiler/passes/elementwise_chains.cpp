@@ -1,26 +1,10 @@
-#include "targets/cpu/elementwise_chains.hpp"
-
 #include <algorithm>
 
-#include "compiler/internal/uses.hpp"
-#include "ops/internal/block_steps.hpp"
+#include "compiler/internal/fused.hpp"
+#include "compiler/internal/passes.hpp"
 
 namespace spool::detail {
 namespace {
-
-struct ChainProgram {
-  std::vector<kernels::Walk> operands;
-  std::vector<kernels::BlockStep> steps;
-  size_t slot_count = 0;
-};
-
-void choose_chain(const Call& call, Kernel& kernel) {
-  const auto& chain = *static_cast<const ChainProgram*>(call.attrs.owner.get());
-  const kernels::BlockProgram program{chain.operands, call.inputs.size(), chain.slot_count, chain.steps};
-  const kernels::BlockSchedule schedule(program, call.out().numel);
-  kernel.scratch_bytes = schedule.scratch_bytes();
-  kernel.set([=](const Buffers& buffers) { schedule.run(program, buffers); });
-}
 
 bool touches(const std::vector<Value>& values, BufferId buffer) {
   return buffer != no_buffer && std::ranges::find(values, buffer, &Value::buffer) != values.end();
@@ -37,15 +21,15 @@ bool has_other_view(const std::vector<Value>& values, const Value& value) {
 }
 
 /// Elementwise instructions of one shape that are held back to run as one.
-class Chain {
+class OpenChain {
  public:
-  Chain(Graph& graph, const Uses& uses) : graph_(graph), uses_(uses) {}
+  OpenChain(Graph& graph, const Uses& uses) : graph_(graph), uses_(uses) {}
 
   bool can_take(const Instruction& next) const {
     if (places_.empty()) return true;
     const Value& result = next.results[0];
     if (result.type.shape != written_[0].type.shape) return false;
-    if (read_.size() + written_.size() + next.inputs.size() >= kernels::max_block_slots) return false;
+    if (read_.size() + written_.size() + next.inputs.size() >= Chain::most_slots) return false;
     if (touches(written_, result.buffer) || has_other_view(read_, result)) return false;
     bool connected = false;
     for (const Value& input : next.inputs) {
@@ -86,23 +70,19 @@ class Chain {
            std::ranges::all_of(uses_.readers(value.buffer), is_member);
   }
 
-  Instruction fused() const {
+  Instruction fused() {
     Instruction instruction{&elementwise_chain_op, {}, read_, {}};
     // The last step's result is always a real one, so that a chain with a single result writes it last.
     const auto is_result = [&](size_t i) { return i + 1 == written_.size() || !stays_inside(written_[i]); };
     for (size_t i = 0; i < written_.size(); ++i) {
       if (is_result(i)) instruction.results.push_back(written_[i]);
     }
-    const auto chain = std::make_shared<ChainProgram>();
-    for (const std::vector<Value>* operands : {&instruction.inputs, &instruction.results}) {
-      for (const Value& operand : *operands)
-        chain->operands.push_back(walk_of(operand.type, written_[0].type.shape));
-    }
-    chain->slot_count = chain->operands.size();
+    const auto chain = std::make_shared<Chain>();
+    chain->slot_count = read_.size() + instruction.results.size();
     size_t next_result = read_.size();
     for (size_t i = 0; i < places_.size(); ++i) {
-      const Instruction& member = graph_.code[places_[i]];
-      kernels::BlockStep step = step_of(InstructionCall(member).call());
+      Chain::Step& step = chain->steps.emplace_back(Chain::Step{std::move(graph_.code[places_[i]])});
+      const Instruction& member = step.instruction;
       for (size_t k = 0; k < member.inputs.size(); ++k) {
         const auto maker =
             static_cast<size_t>(std::ranges::find(written_, member.inputs[k]) - written_.begin());
@@ -111,7 +91,6 @@ class Chain {
                       : static_cast<uint8_t>(std::ranges::find(read_, member.inputs[k]) - read_.begin());
       }
       step.result = static_cast<uint8_t>(is_result(i) ? next_result++ : chain->slot_count++);
-      chain->steps.push_back(step);
     }
     instruction.attrs.owner = chain;
     return instruction;
@@ -134,16 +113,15 @@ bool is_chainable(const Graph& graph, const Instruction& instruction) {
 
 }  // namespace
 
-constexpr Op elementwise_chain_op{.name = "elementwise_chain", .choose = choose_chain, .strided = true};
-
-void fuse_elementwise_chains(Graph& graph) {
-  const Uses uses(graph);
-  Chain chain(graph, uses);
+void fuse_elementwise_chains(Rewriter& rewriter) {
+  if (!rewriter.target.has_kernel(elementwise_chain_op)) return;
+  Graph& graph = rewriter.graph;
+  OpenChain chain(graph, rewriter.uses());
   std::vector<Instruction> code;
   code.reserve(graph.code.size());
   for (size_t place = 0; place < graph.code.size(); ++place) {
     Instruction& next = graph.code[place];
-    const bool chainable = is_chainable(graph, next);
+    const bool chainable = is_chainable(graph, next) && rewriter.can_fuse(next);
     if (chainable ? !chain.can_take(next) : chain.conflicts_with(next)) chain.flush(code);
     if (chainable) {
       chain.take(place);
@@ -153,6 +131,7 @@ void fuse_elementwise_chains(Graph& graph) {
   }
   chain.flush(code);
   graph.code = std::move(code);
+  rewriter.note_edit();
 }
 
 }  // namespace spool::detail

@@ -1,6 +1,4 @@
-#include "targets/cpu/loss_passes.hpp"
-
-#include "compiler/internal/uses.hpp"
+#include "compiler/internal/passes.hpp"
 #include "core/internal/dtypes.hpp"
 #include "ops/internal/arithmetic.hpp"
 #include "ops/internal/loss.hpp"
@@ -39,7 +37,9 @@ std::optional<size_t> softmax_backward_behind(const Graph& graph, const Uses& us
   return matches && owns_result(graph, uses, *reader) ? reader : std::nullopt;
 }
 
-void fuse_softmax(Graph& graph, const Uses& uses, size_t at) {
+void fuse_softmax(Rewriter& rewriter, size_t at) {
+  Graph& graph = rewriter.graph;
+  const Uses& uses = rewriter.uses();
   Instruction& loss = graph.code[at];
   const Value scores = loss.inputs[0];
   const std::optional<size_t> maker = uses.producer(scores.buffer);
@@ -58,12 +58,13 @@ void fuse_softmax(Graph& graph, const Uses& uses, size_t at) {
     const std::optional<size_t> backward = softmax_backward_behind(graph, uses, *scaling, log_softmax);
     if (!backward) return;
     graph.code[*scaling].results[0] = graph.code[*backward].results[0];
-    graph.code[*backward].op = nullptr;
+    rewriter.drop(graph.code[*backward]);
   } else if (uses.sole_consumer(scores.buffer) != at) {
     return;  // the log-probabilities are needed anyway, and picking from them is cheaper
   }
   loss.op = &cross_entropy_op;
   loss.inputs[0] = logits;
+  rewriter.note_edit();
 }
 
 bool is_all_ones(const Graph& graph, const Value& value) {
@@ -76,24 +77,23 @@ bool is_all_ones(const Graph& graph, const Value& value) {
 
 }  // namespace
 
-void fuse_softmax_into_losses(Graph& graph) {
-  const Uses uses(graph);
-  for (size_t at = 0; at < graph.code.size(); ++at) {
-    if (graph.code[at].op == &nll_loss_op) fuse_softmax(graph, uses, at);
+void fuse_softmax_into_losses(Rewriter& rewriter) {
+  if (!rewriter.target.has_kernel(cross_entropy_op)) return;
+  for (size_t at = 0; at < rewriter.graph.code.size(); ++at) {
+    if (rewriter.graph.code[at].op == &nll_loss_op) fuse_softmax(rewriter, at);
   }
-  graph.sweep();
 }
 
-void skip_unit_seeds(Graph& graph) {
-  const Uses uses(graph);
+void skip_unit_seeds(Rewriter& rewriter) {
+  Graph& graph = rewriter.graph;
+  const Uses& uses = rewriter.uses();
   for (Instruction& loss : graph.code) {
     if ((loss.op != &cross_entropy_op && loss.op != &nll_loss_op) || loss.results.size() < 2) continue;
     const std::optional<size_t> at = scaling_of(graph, uses, loss.results[1]);
     if (!at || !is_all_ones(graph, graph.code[*at].inputs[1]) || !owns_result(graph, uses, *at)) continue;
     loss.results[1] = graph.code[*at].results[0];
-    graph.code[*at].op = nullptr;
+    rewriter.drop(graph.code[*at]);
   }
-  graph.sweep();
 }
 
 }  // namespace spool::detail
