@@ -1,4 +1,5 @@
-// The ops that are a loop around one formula of targets/formulas/, copies and fills, and the random ops.
+// The ops that are a loop around formulas of targets/formulas/, copies and fills, and the random ops.
+#include "compiler/internal/fused.hpp"
 #include "core/internal/random_state.hpp"
 #include "ops/internal/copy.hpp"
 #include "ops/internal/random.hpp"
@@ -8,19 +9,69 @@
 namespace spool::detail::c {
 namespace {
 
-/// Stores `formula(the inputs' elements)` in each element of the result. The inputs broadcast.
-void emit_elementwise(Emitter& emitter, const Instruction& instruction,
-                      const std::function<std::string(std::vector<std::string>)>& formula) {
-  const Value& out = instruction.results[0];
-  std::vector<Shape> strides;
-  strides.reserve(instruction.inputs.size() + 1);
-  for (const Value& in : instruction.inputs) strides.push_back(broadcast_strides(in.type, out.type.shape));
-  strides.push_back(out.type.strides);
-  emitter.loops(out.type.shape, strides, [&](const Emitter::Indices& at) {
-    std::vector<std::string> elements(instruction.inputs.size());
-    for (size_t i = 0; i < elements.size(); ++i) elements[i] = emitter.element(instruction.inputs[i], at[i]);
-    return fmt::format("{} = {};", emitter.element(out, at.back()), formula(std::move(elements)));
+#define SPOOL_ROW(name, inputs, parameters) {&name##_op, parameters},
+const std::map<const Op*, size_t>& parameter_counts() {
+  static const std::map<const Op*, size_t> counts{SPOOL_FORMULAS_OF_ANY_DTYPE(
+      SPOOL_ROW) SPOOL_FORMULAS_OF_REALS(SPOOL_ROW) SPOOL_FORMULAS_OF_F32(SPOOL_ROW)};
+  return counts;
+}
+#undef SPOOL_ROW
+
+/// An element of the instruction's result, from those of its inputs.
+std::string formula(Emitter& emitter, const Instruction& instruction, std::vector<std::string> x) {
+  const DType to = instruction.results[0].type.dtype;
+  if (instruction.op == &fill_op)
+    return literal(reinterpret_cast<const std::byte*>(&instruction.attrs.as<FillAttrs>().element), to);
+  const DType from = instruction.inputs.back().type.dtype;
+  if (instruction.op == &copy_op) {
+    if (from == to) return x[0];
+    if (to == DType::boolean) return x[0] + " != 0";
+    const bool saturates = is_floating(from) && !is_floating(to);
+    return fmt::format("({}){}", type_of(to),
+                       saturates ? emitter.invocation(typed("to_integer", from), x) : x[0]);
+  }
+  const DType dtype = instruction.op == &dequantize_op ? DType::f32 : from;
+  for (size_t i = 0; i < parameter_counts().at(instruction.op); ++i)
+    x.push_back(literal(parameters_of(instruction.attrs).values[i], dtype));
+  return emitter.invocation(typed(instruction.op->name, dtype), x);
+}
+
+/// One loop, in which each step's element is a variable.
+void emit_steps(Emitter& emitter, const Instruction& instruction, const Chain& chain) {
+  const Shape& shape = instruction.results[0].type.shape;
+  std::vector<Value> operands = instruction.inputs;
+  operands.insert(operands.end(), instruction.results.begin(), instruction.results.end());
+  std::vector<Shape> strides(operands.size());
+  for (size_t i = 0; i < operands.size(); ++i) strides[i] = broadcast_strides(operands[i].type, shape);
+  emitter.loops(shape, strides, [&](const Emitter::Indices& at) {
+    std::vector<std::string> slots(chain.slot_count);
+    for (size_t i = 0; i < operands.size(); ++i) slots[i] = emitter.element(operands[i], at[i]);
+    const auto value_of = [&](const Chain::Step& step) {
+      std::vector<std::string> x(step.instruction.inputs.size());
+      for (size_t i = 0; i < x.size(); ++i) x[i] = slots[step.inputs[i]];
+      return formula(emitter, step.instruction, x);
+    };
+    for (const Chain::Step& step : std::span(chain.steps).first(chain.steps.size() - 1)) {
+      const DType dtype = step.instruction.results[0].type.dtype;
+      const std::string name = fmt::format("v{}", step.result);
+      // An int8 model has the host's bits, so no compiler may fuse one step's product with the next one's
+      // sum.
+      const char* qualifier = emitter.has_int8() && is_floating(dtype) ? "const volatile" : "const";
+      emitter.declare(fmt::format("{} {} {} = {}", qualifier, type_of(dtype), name, value_of(step)));
+      const std::string stored = std::exchange(slots[step.result], name);
+      if (!stored.empty()) emitter.line(fmt::format("{} = {};", stored, name));
+    }
+    return fmt::format("{} = {};", slots[chain.steps.back().result], value_of(chain.steps.back()));
   });
+}
+
+void emit_chain(Emitter& emitter, const Instruction& instruction) {
+  emit_steps(emitter, instruction, Chain::of(instruction.attrs));
+}
+
+void emit_elementwise(Emitter& emitter, const Instruction& instruction) {
+  const size_t inputs = instruction.inputs.size();
+  emit_steps(emitter, instruction, {{{instruction, {0, 1, 2, 3}, static_cast<uint8_t>(inputs)}}, inputs + 1});
 }
 
 void emit_copy(Emitter& emitter, const Instruction& instruction) {
@@ -30,20 +81,7 @@ void emit_copy(Emitter& emitter, const Instruction& instruction) {
   // One element is assigned, but not to itself, which compilers warn of.
   if (is_plain && (to.numel > 1 || emitter.starts_alike(instruction.results[0], instruction.inputs[0])))
     return emitter.copy(instruction.results[0], instruction.inputs[0]);
-  emit_elementwise(emitter, instruction, [&](const std::vector<std::string>& x) {
-    if (from.dtype == to.dtype) return x[0];
-    if (to.dtype == DType::boolean) return x[0] + " != 0";
-    const bool saturates = is_floating(from.dtype) && !is_floating(to.dtype);
-    return fmt::format("({}){}", type_of(to.dtype),
-                       saturates ? emitter.invocation(typed("to_integer", from.dtype), x[0]) : x[0]);
-  });
-}
-
-void emit_fill(Emitter& emitter, const Instruction& instruction) {
-  const auto* element = reinterpret_cast<const std::byte*>(&instruction.attrs.as<FillAttrs>().element);
-  emit_elementwise(emitter, instruction, [&](const auto& /*inputs*/) {
-    return literal(element, instruction.results[0].type.dtype);
-  });
+  emit_elementwise(emitter, instruction);
 }
 
 void emit_next_key(Emitter& emitter, const Instruction& instruction) {
@@ -82,25 +120,12 @@ void emit_dropout(Emitter& emitter, const Instruction& instruction) {
 
 }  // namespace
 
-CKernel formula_kernel(const Op& op, size_t parameter_count, std::optional<DType> fixed_dtype) {
-  return {&op, [=](Emitter& emitter, const Instruction& instruction) {
-            const DType dtype = fixed_dtype.value_or(instruction.inputs.back().type.dtype);
-            emit_elementwise(emitter, instruction, [&](std::vector<std::string> arguments) {
-              for (size_t i = 0; i < parameter_count; ++i)
-                arguments.push_back(literal(instruction.attrs.as<Parameters>().values[i], dtype));
-              return emitter.invocation(typed(instruction.op->name, dtype), arguments);
-            });
-          }};
-}
-
 CKernels elementwise_kernels() {
-  CKernels kernels{{&copy_op, emit_copy},      {&fill_op, emit_fill},    {&next_key_op, emit_next_key},
-                   {&rand_op, emit_random},    {&randn_op, emit_random}, {&randint_op, emit_random},
-                   {&dropout_op, emit_dropout}};
-#define SPOOL_ADD_FORMULA(name, inputs, parameters) kernels.push_back(formula_kernel(name##_op, parameters));
-  SPOOL_FORMULAS_OF_ANY_DTYPE(SPOOL_ADD_FORMULA)
-  SPOOL_FORMULAS_OF_REALS(SPOOL_ADD_FORMULA)
-#undef SPOOL_ADD_FORMULA
+  CKernels kernels{{&copy_op, emit_copy},         {&fill_op, emit_elementwise},
+                   {&next_key_op, emit_next_key}, {&rand_op, emit_random},
+                   {&randn_op, emit_random},      {&randint_op, emit_random},
+                   {&dropout_op, emit_dropout},   {&elementwise_chain_op, emit_chain}};
+  for (const auto& row : parameter_counts()) kernels.push_back({row.first, emit_elementwise});
   return kernels;
 }
 

@@ -52,16 +52,16 @@ void emit_spread(Emitter& emitter, const Instruction& instruction) {
 void emit_check_range(Emitter& emitter, const Instruction& instruction) {
   const auto& range = instruction.attrs.as<RangeAttrs>();
   const Value& values = instruction.inputs[0];
-  if (values.type.numel == 0) return;
   const std::string holds = emitter.invocation("all_within", values, element_bytes(values), values.type.numel,
                                                range.size - range.run, range.has_ignored, range.ignored);
-  emitter.line(emitter.refuse_unless(holds));
+  emitter.line(emitter.fail_unless(holds));
 }
 
 void emit_check_finite(Emitter& emitter, const Instruction& instruction) {
   const Value& x = instruction.inputs[0];
   emitter.loops({x.type.numel}, {{1}}, [&](const Emitter::Indices& at) {
-    return emitter.skip_unless_finite(emitter.element(x, at[0]), x.type.dtype);
+    return emitter.fail_unless(
+        emitter.invocation(typed("is_finite", x.type.dtype), emitter.element(x, at[0])));
   });
 }
 

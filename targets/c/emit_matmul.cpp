@@ -49,10 +49,10 @@ void for_each_product_element(
 
 void emit_check_product(Emitter& emitter, const Instruction& instruction) {
   const Value& a = instruction.inputs[0];
-  for_each_product_element(emitter, instruction.attrs.as<ProductAttrs>(), a, instruction.inputs[1],
-                           [&](const std::string& element, const std::string& /*at*/) {
-                             return emitter.skip_unless_finite(element, a.type.dtype);
-                           });
+  const auto check = [&](const std::string& element, const std::string& /*at*/) {
+    return emitter.fail_unless(emitter.invocation(typed("is_finite", a.type.dtype), element));
+  };
+  for_each_product_element(emitter, instruction.attrs.as<ProductAttrs>(), a, instruction.inputs[1], check);
 }
 
 std::string update_settings(Emitter& emitter, const UpdateAttrs& attrs) {

@@ -45,9 +45,10 @@ void emit_int8_max_pool(Emitter& emitter, const Instruction& instruction) {
 }  // namespace
 
 CKernels quant_kernels() {
-  return {formula_kernel(quantize_op, 4),         formula_kernel(dequantize_op, 2, DType::f32),
-          {&map_codes_op, emit_map_codes},        {&quantize_by_op, emit_quantize_by},
-          {&int8_linear_op, emit_int8_product},   {&int8_conv_op, emit_int8_product},
+  return {{&map_codes_op, emit_map_codes},
+          {&quantize_by_op, emit_quantize_by},
+          {&int8_linear_op, emit_int8_product},
+          {&int8_conv_op, emit_int8_product},
           {&int8_max_pool_op, emit_int8_max_pool}};
 }
 

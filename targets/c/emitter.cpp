@@ -34,6 +34,11 @@ std::vector<Loop> merged_loops(const Shape& shape, const std::vector<Shape>& str
 
 }  // namespace
 
+Emitter::Emitter(const Function& function, const Work& work, const Tensors& tensors, Used& used)
+    : function_(function), work_(work), tensors_(tensors), used_(used) {
+  for_each_value(function.graph, [&](const Value& value) { has_int8_ |= value.type.dtype == DType::i8; });
+}
+
 Place Emitter::place_of(const Value& value) const {
   const Graph& graph = function_.graph;
   const int64_t bytes = size_of(value.type.dtype);
@@ -94,35 +99,26 @@ void Emitter::copy(const Value& to, const Value& from) {
   if (from.type.numel > 0 && !starts_alike(to, from)) copy(pointer(to), from);
 }
 
-std::string Emitter::refuse_unless(const std::string& condition) {
-  may_refuse_ = true;
-  return fmt::format("if (!{}) goto refused;", condition);
-}
-
-std::string Emitter::skip_unless_finite(const std::string& element, DType dtype) {
-  may_skip_ = true;
-  return fmt::format("if (!{}) skipped = 1;", invocation(typed("is_finite", dtype), element));
-}
-
 void Emitter::loops(const Shape& shape, const std::vector<Shape>& strides,
                     const std::function<std::string(const Indices&)>& body) {
   constexpr std::string_view counters = "ijklmnpq";
   if (shape.numel() == 0) return;
-  const std::vector<Loop> loops = merged_loops(shape, strides);
   Indices indices(strides.size());
-  for (size_t depth = 0; depth < loops.size(); ++depth) {
-    const char counter = counters[depth];
-    line(fmt::format("{0}for (size_t {1} = 0; {1} < {2}; ++{1}) {{", std::string(2 * depth, ' '), counter,
-                     loops[depth].count));
+  for (const Loop& loop : merged_loops(shape, strides)) {
+    const char counter = counters[depth_];
+    line(fmt::format("for (size_t {0} = 0; {0} < {1}; ++{0}) {{", counter, loop.count));
+    ++depth_;
     for (size_t i = 0; i < indices.size(); ++i) {
-      const int64_t stride = loops[depth].strides[i];
-      if (stride == 0) continue;
+      if (loop.strides[i] == 0) continue;
       indices[i] += fmt::format("{}{}{}", indices[i].empty() ? "" : " + ", counter,
-                                stride == 1 ? "" : fmt::format(" * {}", stride));
+                                loop.strides[i] == 1 ? "" : fmt::format(" * {}", loop.strides[i]));
     }
   }
-  line(std::string(2 * loops.size(), ' ') + body(indices));
-  for (size_t depth = loops.size(); depth-- > 0;) line(std::string(2 * depth, ' ') + "}");
+  line(body(indices));
+  while (depth_ > 0) {
+    --depth_;
+    line("}");
+  }
 }
 
 std::string Emitter::take(const std::string& condition) {

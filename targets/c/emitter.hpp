@@ -23,8 +23,7 @@ struct Used {
 /// Whatever it gives as text counts as used, so the caller must put all of it into lines.
 class Emitter {
  public:
-  Emitter(const Function& function, const Work& work, const Tensors& tensors, Used& used)
-      : function_(function), work_(work), tensors_(tensors), used_(used) {}
+  Emitter(const Function& function, const Work& work, const Tensors& tensors, Used& used);
 
   /// The address of the value's element `index`, or NULL if the value is absent.
   std::string pointer(const Value& value, const std::string& index = "");
@@ -32,7 +31,7 @@ class Emitter {
   std::string element(const Value& value, const std::string& index = "");
   bool starts_alike(const Value& a, const Value& b) const { return place_of(a) == place_of(b); }
 
-  void line(const std::string& statement) { lines_.push_back(statement); }
+  void line(const std::string& statement) { lines_.push_back(std::string(2 * depth_, ' ') + statement); }
   /// `name(arguments...)` for a function of the library. A Value stands for its address, and a vector for its
   /// elements. Numbers are whole; use literal() for others.
   template <class... Arguments>
@@ -52,20 +51,21 @@ class Emitter {
   void copy(const std::string& to, const Value& from);
   void copy(const Value& to, const Value& from);
 
-  /// The statements of the checks.
-  std::string refuse_unless(const std::string& condition);
-  std::string skip_unless_finite(const std::string& element, DType dtype);
-  bool may_refuse() const { return may_refuse_; }
-  bool may_skip() const { return may_skip_; }
+  /// The statement of a check.
+  std::string fail_unless(const std::string& test) const { return "if (!" + test + ") " + on_failure; }
+  /// Whether the function holds any int8 value.
+  bool has_int8() const { return has_int8_; }
 
   using Indices = std::vector<std::string>;
   /// Runs `body` for each index of `shape`, in row-major order. It gets one element index for each list of
-  /// strides, and gives a statement.
+  /// strides, and gives its last statement.
   void loops(const Shape& shape, const std::vector<Shape>& strides,
              const std::function<std::string(const Indices&)>& body);
 
   /// The lines since the last call, in a block if they declare anything or there is a condition.
   std::string take(const std::string& condition = "");
+
+  std::string on_failure;  ///< The statement for a check of this instruction that fails.
 
  private:
   std::string text_of(const Value& value) { return pointer(value); }
@@ -81,8 +81,8 @@ class Emitter {
   Used& used_;
   std::vector<std::string> lines_;
   bool declares_ = false;
-  bool may_refuse_ = false;
-  bool may_skip_ = false;
+  size_t depth_ = 0;  ///< Of the loops around the next line.
+  bool has_int8_ = false;
 };
 
 /// Input or result `i`, which is absent if the instruction has no such one.
@@ -97,11 +97,8 @@ std::string pool_shape(Emitter& emitter, const Instruction& instruction);
 
 struct CKernel {
   const Op* op;
-  std::function<void(Emitter&, const Instruction&)> emit;
+  void (*emit)(Emitter&, const Instruction&);
 };
-
-/// For an op with a formula of its name, in the dtype of its last input unless another is given.
-CKernel formula_kernel(const Op& op, size_t parameter_count, std::optional<DType> fixed_dtype = {});
 
 using CKernels = std::vector<CKernel>;
 CKernels conv_kernels();

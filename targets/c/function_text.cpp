@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/internal/checks.hpp"
 #include "compiler/internal/uses.hpp"
 
 namespace spool::detail::c {
@@ -34,13 +35,13 @@ class FunctionWriter {
         emitter_(function, work, tensors, used) {}
 
   std::string body() {
-    const size_t end_of_checks = graph_.end_of_checks();
+    const Checks checks = checks_of(graph_);
+    const bool may_skip = checks.can_skip;
     std::string text;
-    for (size_t place = 0; place < end_of_checks; ++place) text += statements(graph_.code[place], false);
-    const bool may_skip = emitter_.may_skip();
-    if (may_skip) text += undo("skipped");
-    for (size_t place = end_of_checks; place < graph_.code.size(); ++place)
-      text += statements(graph_.code[place], may_skip);
+    for (size_t place = 0; place < graph_.code.size(); ++place) {
+      text += statements(graph_.code[place], checks.roles[place]);
+      if (may_skip && place + 1 == checks.end) text += undo("skipped");
+    }
     for (size_t i = 0; i < graph_.outputs.size(); ++i) {
       if (graph_.outputs[i].type.numel == 0)
         emitter_.line("(void)" + function_.output_names[i] + ";");
@@ -49,16 +50,16 @@ class FunctionWriter {
     }
     text += "\n" + emitter_.take();
     text += ending(may_skip ? fmt::format("skipped ? {0}_SKIPPED : {0}_OK", macros_) : macros_ + "_OK");
-    if (emitter_.may_refuse()) text += "\nrefused:\n" + undo("") + ending(macros_ + "_BAD_VALUE");
+    if (checks.can_refuse) text += "\nrefused:\n" + undo("") + ending(macros_ + "_BAD_VALUE");
     return declarations() + (may_skip ? "  int skipped = 0;\n" : "") + text;
   }
 
  private:
-  std::string statements(const Instruction& instruction, bool may_skip) {
-    const auto has_elements = [](const Value& value) { return value.present() && value.type.numel > 0; };
-    if (!instruction.op->can_fail && std::ranges::none_of(instruction.results, has_elements)) return "";
+  std::string statements(const Instruction& instruction, Checks::Role role) {
+    if (!has_work(instruction)) return "";
+    emitter_.on_failure = role.failure == Checks::Failure::skips ? "skipped = 1;" : "goto refused;";
     kernel_for(*instruction.op)->emit(emitter_, instruction);
-    const std::string code = emitter_.take(may_skip && graph_.writes_state(instruction) ? "!skipped" : "");
+    const std::string code = emitter_.take(role.left_out_if_skipped ? "!skipped" : "");
     return code.empty() ? "" : "\n" + summary_of(instruction) + code;
   }
 

@@ -1,5 +1,7 @@
 #include "targets/c/passes.hpp"
 
+#include <algorithm>
+
 #include "compiler/internal/checks.hpp"
 #include "compiler/internal/passes.hpp"
 #include "ops/internal/pool.hpp"
@@ -66,7 +68,9 @@ void drop_unused_places(Rewriter& rewriter) {
 
 class CTarget final : public Target {
  public:
-  bool has_kernel(const Op& op) const override { return kernel_for(op) != nullptr; }
+  bool has_kernel(const Op& op) const override {
+    return kernel_for(op) != nullptr && (makes_chains || &op != &elementwise_chain_op);
+  }
   /// A gradient is left to its readers only if the factors that must be kept instead are smaller.
   bool accepts(const Graph& graph, const Instruction& instruction) const override {
     if (instruction.op != &product_update_op && instruction.op != &check_product_op) return true;
@@ -88,6 +92,7 @@ class CTarget final : public Target {
   }
 
   std::function<bool(const Buffer&)> is_frozen;
+  bool makes_chains = true;
 };
 
 }  // namespace
@@ -100,8 +105,15 @@ const Target& target() {
 void optimize(Graph& graph, const std::function<bool(const Buffer&)>& is_frozen) {
   CTarget folding;
   folding.is_frozen = is_frozen;
+  folding.makes_chains = false;
   detail::optimize(graph, folding);
+  Graph chained = graph;
+  Rewriter(chained, target()).run(fuse_elementwise_chains);
   add_undo(graph);
+  add_undo(chained);
+  // A chain stores nothing between its steps, but holds all its inputs at once, which can take more RAM.
+  if (std::ranges::equal(Work(chained).sizes, Work(graph).sizes, std::less_equal()))
+    graph = std::move(chained);
 }
 
 }  // namespace spool::detail::c

@@ -12,7 +12,7 @@ Work::Work(const Graph& graph) : offsets(graph.buffers.size()) {
     homes[value.buffer] = size_of(value.type.dtype) == 1 ? DType::f32 : value.type.dtype;
   });
   const auto works_in_place = [](const Instruction& instruction) {
-    return instruction.op->block != nullptr || instruction.op == &dropout_op;
+    return MemoryRules{}.works_in_place(instruction) || instruction.op == &dropout_op;
   };
   Graph part = graph;
   for (size_t i = 0; i < work_dtypes.size(); ++i) {

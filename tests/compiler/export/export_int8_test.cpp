@@ -5,6 +5,14 @@
 namespace spool::test {
 namespace {
 
+std::string fusing_flags() {
+  std::string flags = "-O2 -ffp-contract=fast";
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("fma")) flags += " -mfma";
+#endif
+  return flags;
+}
+
 TEST_CASE(
     "export: an int8 model gives the host's bits, also where the compiler may fuse, and stays in flash") {
   manual_seed(1);
@@ -15,16 +23,25 @@ TEST_CASE(
   const nn::Sequential small = nn::quantize(model, x);
   const auto infer = compile([&](const Tensor& in) { return small(in); });
   const Tensor expected = infer(x);
-  std::string flags = "-O2 -ffp-contract=fast";
-#if defined(__x86_64__)
-  if (__builtin_cpu_supports("fma")) flags += " -mfma";
-#endif
-  Exported exported({{"infer", infer}}, {}, flags);
+  Exported exported({{"infer", infer}}, {}, fusing_flags());
   const Tensor scores = zeros_like(expected);
   CHECK(exported.run("infer", {x, scores}) == 0);
   CHECK(same_bits(scores, expected));
   CHECK(exported.report.constant_bytes > 32 * 100 + 100 * 50);
   CHECK(exported.report.state_bytes < 2000);
+}
+
+TEST_CASE("export: a chain between int8 values rounds each op, as the host does") {
+  const Quantization coarse{.scale = 0.037}, fine{.scale = 0.011};
+  const auto step = compile([&](const Tensor& a, const Tensor& b) {
+    return dequantize(quantize(a, coarse)) + dequantize(quantize(b, fine));
+  });
+  const Tensor a = randn({200}), b = randn({200}), found = zeros({200});
+  const Tensor expected = step(a, b);
+  Exported exported({{"step", step}}, {}, fusing_flags());
+  CHECK(exported.source().find("elementwise_chain") != std::string::npos);
+  CHECK(exported.run("step", {a, b, found}) == 0);
+  CHECK(same_bits(found, expected));
 }
 
 }  // namespace
