@@ -178,12 +178,12 @@ CustomOp::CustomOp(const std::string& name, Forward forward, Backward backward, 
   const auto definition = std::make_shared<CustomOpDefinition>(
       CustomOpDefinition{name, std::move(forward), std::move(backward), std::move(options), {}, {}});
   definition->op = {.name = definition->name.c_str(),
-                    .compose = compose_custom,
+                    .decompose = compose_custom,
                     .backward = custom_backward,
                     .saves_inputs = all_bits,
                     .saves_results = bits(0)};
   definition->dead_end = {.name = definition->name.c_str(),
-                          .compose = compose_dead_end,
+                          .decompose = compose_dead_end,
                           .backward = refuse_second_derivative,
                           .keeps_half = true};
   definition_ = definition;

@@ -1,4 +1,4 @@
-// A recorded step. It knows no target: the CPU, exported C and CUDA each plan their own copy.
+// The buffer graph: a step as kernels over memory. Each target lowers the recording to its own.
 #pragma once
 #include <vector>
 
@@ -54,10 +54,21 @@ struct Undo {
   Value saved;
 };
 
-struct Graph {
-  BufferId add_temporary(int64_t bytes, Device device);
+/// The memory of a step, and where values enter and leave it.
+struct Frame {
+  std::vector<Buffer> buffers;
+  /// The arguments in order, then the gradients that were read. A sparse tensor gives its three parts.
+  std::vector<Value> inputs;
+  /// The results in order, then the gradients that are left behind. Copied out after the last instruction.
+  std::vector<Value> outputs;
+  bool may_skip = false;  ///< Recorded with skip_nonfinite.
+
   /// Whether the value is contiguous and fills its buffer.
   bool covers_buffer(const Value& value) const;
+};
+
+struct Graph : Frame {
+  BufferId add_temporary(int64_t bytes, Device device);
   /// Whether the instruction writes anything that outlasts the step.
   bool writes_state(const Instruction& instruction) const;
   /// Whether the instruction can fail, or writes state although a skipped step needs its other results. The
@@ -66,14 +77,8 @@ struct Graph {
   /// The place after the last such instruction.
   size_t end_of_checks() const;
 
-  std::vector<Buffer> buffers;
   std::vector<Instruction> code;
-  /// The arguments in order, then the gradients that were read. A sparse tensor gives its three parts.
-  std::vector<Value> inputs;
-  /// The results in order, then the gradients that are left behind. Copied out after the last instruction.
-  std::vector<Value> outputs;
   std::vector<Undo> undo;  ///< Filled by the last pass, add_undo().
-  bool may_skip = false;   ///< Recorded with skip_nonfinite.
 };
 
 /// An instruction as Op::check and Op::choose see it. It points into the instruction.

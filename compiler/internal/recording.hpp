@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "compiler/internal/graph.hpp"
+#include "compiler/internal/value_graph.hpp"
 #include "core/internal/variable.hpp"
 
 namespace spool::detail {
@@ -99,7 +99,7 @@ struct Recording {
   /// Whether the step changed its closure, so that the next call would not do the same.
   bool serves_once() const { return reassigns || !leftovers.empty(); }
 
-  Graph graph;
+  ValueGraph graph;
   size_t argument_count = 0;
   std::vector<StepInput> inputs;
   std::vector<Form> results;

@@ -6,6 +6,7 @@ namespace spool::detail {
 
 class Executable;
 class Rewriter;
+struct ValueGraph;
 
 class Target {
  public:
@@ -28,7 +29,7 @@ void optimize(Graph& graph, const Target& target);
 /// A target that runs graphs in this process.
 class DeviceTarget : public Target {
  public:
-  std::unique_ptr<Executable> prepare(Graph graph, bool optimizes) const;
+  std::unique_ptr<Executable> prepare(const ValueGraph& recorded, bool optimizes) const;
 
  protected:
   ~DeviceTarget() = default;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/internal/target.hpp"
+#include "compiler/internal/value_graph.hpp"
 #include "core/internal/backend.hpp"
 
 namespace spool::detail {
@@ -25,7 +26,8 @@ const DeviceTarget& target_for(std::span<const Buffer> buffers) {
   return *cuda_target;
 }
 
-std::unique_ptr<Executable> DeviceTarget::prepare(Graph graph, bool optimizes) const {
+std::unique_ptr<Executable> DeviceTarget::prepare(const ValueGraph& recorded, bool optimizes) const {
+  Graph graph = lower_for(*this, recorded);
   if (optimizes) optimize(graph, *this);
   return make_executable(std::move(graph));
 }

@@ -9,7 +9,7 @@ BufferId Graph::add_temporary(int64_t bytes, Device device) {
   return buffers.size() - 1;
 }
 
-bool Graph::covers_buffer(const Value& value) const {
+bool Frame::covers_buffer(const Value& value) const {
   return value.offset == 0 && value.type.contiguous && value.type.span_bytes() == buffers[value.buffer].bytes;
 }
 

@@ -1,48 +1,11 @@
 #include "compiler/record/graph_builder.hpp"
 
 #include <algorithm>
+#include <atomic>
 
 #include "core/internal/random_state.hpp"
 
 namespace spool::detail {
-
-namespace {
-
-/// Reads a buffer, and keeps its place among the ops with effects.
-constexpr Op fence_op{.name = "fence",
-                      .check = [](const Call&, ResultTypes&) {},
-                      .choose = [](const Call&, Kernel& kernel) { kernel.set([](const Buffers&) {}); },
-                      .has_effects = true};
-
-/// No pass may move a write to the closure across code that might read it unseen.
-void fence_host_calls(Graph& graph) {
-  if (std::ranges::none_of(graph.code, [](const Instruction& each) { return each.op->reads_closure; }))
-    return;
-  std::map<BufferId, std::pair<size_t, size_t>> first_and_last_write;
-  for (size_t place = 0; place < graph.code.size(); ++place) {
-    for (const Value& result : graph.code[place].results) {
-      if (result.present() && graph.buffers[result.buffer].kind == Buffer::Kind::lasting)
-        first_and_last_write.try_emplace(result.buffer, place, place).first->second.second = place;
-    }
-  }
-  std::vector<Instruction> fenced;
-  for (size_t place = 0; place < graph.code.size(); ++place) {
-    const auto add_fences = [&](bool before) {
-      for (const auto& [buffer, writes] : first_and_last_write) {
-        if (before ? writes.first < place : writes.second > place)
-          fenced.push_back(
-              {&fence_op, {}, {{buffer, 0, Operand({graph.buffers[buffer].bytes}, DType::u8)}}, {}});
-      }
-    };
-    const bool is_host_call = graph.code[place].op->reads_closure;
-    if (is_host_call) add_fences(true);
-    fenced.push_back(std::move(graph.code[place]));
-    if (is_host_call) add_fences(false);
-  }
-  graph.code = std::move(fenced);
-}
-
-}  // namespace
 
 Form::Form(const Tensor& tensor, size_t first) : first_value(first), defined(tensor.defined()) {
   if (!defined) return;
@@ -53,6 +16,12 @@ Form::Form(const Tensor& tensor, size_t first) : first_value(first), defined(ten
   device = self.storage->device;
   is_number = self.is_number;
   history_lost = self.history_lost;
+}
+
+GraphBuilder::GraphBuilder(ValueGraph& graph)
+    : graph_(graph), written_(graph.buffers.size(), true), first_views_(graph.buffers.size()) {
+  static std::atomic<uint32_t> count = 0;
+  serial = count++ % ~uint32_t{0} + 1;
 }
 
 GraphBuilder::~GraphBuilder() {
@@ -69,16 +38,25 @@ GraphBuilder::~GraphBuilder() {
 BufferId GraphBuilder::add_buffer(Buffer buffer) {
   graph_.buffers.push_back(std::move(buffer));
   written_.push_back(false);
+  first_views_.push_back(0);
   return graph_.buffers.size() - 1;
 }
 
-Ref<Storage> GraphBuilder::placeholder(int64_t bytes, Device device, Buffer::Kind kind) {
+Ref<Storage> GraphBuilder::placeholder(int64_t bytes, Device device) {
+  return storage_for(add_buffer({.bytes = bytes, .device = device}));
+}
+
+Tensor GraphBuilder::tensor_for(const Value& value) {
+  return value.present() ? TensorImpl::make(value.type, storage_for(value.buffer), value.offset) : Tensor();
+}
+
+Ref<Storage> GraphBuilder::storage_for(BufferId buffer) {
   auto storage = Ref<Storage>::adopt(new Storage);
-  storage->bytes = bytes;
-  storage->device = device;
+  storage->bytes = graph_.buffers[buffer].bytes;
+  storage->device = graph_.buffers[buffer].device;
   storage->kind = Storage::Kind::recorded;
-  storage->recording = serial_;
-  storage->buffer = static_cast<uint32_t>(add_buffer({.kind = kind, .bytes = bytes, .device = device}));
+  storage->recording = serial;
+  storage->buffer = static_cast<uint32_t>(buffer);
   storage->listed = &placeholders_.emplace_back(storage.get());
   return storage;
 }
@@ -113,13 +91,31 @@ Value GraphBuilder::value_of(const Tensor& tensor) {
   return {buffer_of(self.storage), self.offset, self.type};
 }
 
-void GraphBuilder::add(const Op& op, const Attrs& attrs, Inputs inputs, Inputs results) {
-  Instruction instruction{&op, attrs, {}, {}};
-  instruction.inputs.reserve(inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) instruction.inputs.push_back(value_of(inputs[i]));
+std::vector<ValueId> GraphBuilder::ids_of(Inputs tensors) {
+  std::vector<ValueId> ids(tensors.size());
+  for (size_t i = 0; i < ids.size(); ++i) {
+    if (!tensors[i].defined()) continue;
+    const Value value = value_of(tensors[i]);
+    const auto next = static_cast<ValueId>(graph_.values.size());
+    ValueId& first = first_views_[value.buffer];
+    if (first == 0) first = next;
+    ids[i] = first;
+    if (first != next && graph_.values[first] != value) {
+      auto [view, end] = later_views_.equal_range({value.buffer, value.offset});
+      while (view != end && graph_.values[view->second] != value) ++view;
+      ids[i] =
+          (view != end ? view : later_views_.emplace(std::pair(value.buffer, value.offset), next))->second;
+    }
+    if (ids[i] == next) graph_.values.push_back(value);
+  }
+  return ids;
+}
+
+void GraphBuilder::record(const Op& op, const Attrs& attrs, Inputs inputs, Inputs results) {
+  Operation operation{&op, attrs, ids_of(inputs), ids_of(results)};
   uint32_t fresh = 0;
   for (size_t i = 0; i < results.size(); ++i) {
-    const Value& result = instruction.results.emplace_back(value_of(results[i]));
+    const Value& result = graph_.values[operation.results[i]];
     if (!result.present()) continue;
     // Any other handle to the storage would not learn that its length has become flexible.
     const bool alone = impl(results[i]).storage->unique() && graph_.covers_buffer(result);
@@ -127,18 +123,31 @@ void GraphBuilder::add(const Op& op, const Attrs& attrs, Inputs inputs, Inputs r
       fresh |= bits(i);
     written_[result.buffer] = true;
   }
-  lengths_.note(graph_, instruction, fresh);
+  const auto follows = [&](ValueId id) { return lengths_.follows(graph_.values[id].buffer); };
+  if (std::ranges::any_of(operation.inputs, follows) || std::ranges::any_of(operation.results, follows))
+    lengths_.note(graph_, graph_.instruction_of(operation), fresh);
   for (size_t i = 0; i < results.size(); ++i) {
-    if (lengths_.follows(instruction.results[i].buffer)) impl(results[i]).watched = true;
+    if (follows(operation.results[i])) impl(results[i]).watched = true;
   }
-  graph_.code.push_back(std::move(instruction));
+  graph_.operations.push_back(std::move(operation));
+}
+
+void GraphBuilder::record_composite(const Op& op, const Attrs& attrs, Inputs inputs, Inputs results,
+                                    size_t first) {
+  // A user's op, or one on sparse tensors, means no more to anyone than its parts do.
+  bool is_plain = attrs.owner == nullptr;
+  for (const Inputs tensors : {inputs, results}) {
+    for (size_t i = 0; i < tensors.size(); ++i) is_plain &= !tensors[i].defined() || !tensors[i].is_sparse();
+  }
+  const auto parts = static_cast<uint32_t>(position() - first);
+  if (is_plain) graph_.operations.push_back({&op, attrs, ids_of(inputs), ids_of(results), parts});
 }
 
 Tensor GraphBuilder::add_dense_input(const Tensor& given) {
   const TensorImpl& self = impl(given);
   require_values("compile", *self.storage);
-  Tensor stand_in = TensorImpl::make(
-      self.type, placeholder(self.type.span_bytes(), self.storage->device, Buffer::Kind::argument));
+  Tensor stand_in = tensor_for(
+      {add_buffer({Buffer::Kind::argument, self.type.span_bytes(), {}, given.device()}), 0, self.type});
   impl(stand_in).storage->read_only = self.storage->read_only;
   impl(stand_in).is_number = self.is_number;
   graph_.inputs.push_back(value_of(stand_in));
@@ -190,14 +199,9 @@ Leftover GraphBuilder::add_leftover(const Ref<Storage>& storage) {
   return {storage, graph_.outputs.size() - 1};
 }
 
-void GraphBuilder::finish() {
-  lengths_.finish(graph_);
-  fence_host_calls(graph_);
-}
-
-void GraphBuilder::fix_length(const Tensor& tensor) {
+void GraphBuilder::reads_length(const Tensor& tensor) {
   const Storage& storage = *impl(tensor).storage;
-  if (storage.recording == serial_) lengths_.fix(storage.buffer);
+  if (storage.recording == serial) lengths_.fix(storage.buffer);
 }
 
 }  // namespace spool::detail

@@ -6,20 +6,30 @@
 
 #include "compiler/internal/recording.hpp"
 #include "compiler/record/lengths.hpp"
+#include "core/internal/context.hpp"
 
 namespace spool::detail {
 
-class GraphBuilder {
+/// Goes on from what the graph holds. It sees no host state.
+class GraphBuilder : public Recorder {
  public:
-  GraphBuilder(Graph& graph, uint32_t serial) : graph_(graph), serial_(serial) {}
+  explicit GraphBuilder(ValueGraph& graph);
   GraphBuilder(const GraphBuilder&) = delete;
   GraphBuilder& operator=(const GraphBuilder&) = delete;
   /// Takes back the writes that lasting storages have counted, since none took place.
-  ~GraphBuilder();
+  ~GraphBuilder() override;
 
-  Ref<Storage> placeholder(int64_t bytes, Device device, Buffer::Kind kind = Buffer::Kind::temporary);
-  void add(const Op& op, const Attrs& attrs, Inputs inputs, Inputs results);
+  void record(const Op& op, const Attrs& attrs, Inputs inputs, Inputs results) override;
+  void record_composite(const Op& op, const Attrs& attrs, Inputs inputs, Inputs results,
+                        size_t first) override;
+  size_t position() const override { return graph_.operations.size(); }
+  Ref<Storage> placeholder(int64_t bytes, Device device) override;
+  void reads_length(const Tensor& tensor) override;
 
+  /// A tensor that stands for a value of the graph.
+  Tensor tensor_for(const Value& value);
+
+ protected:
   /// Adds to Graph::inputs, and returns a tensor like `given` that stands for them.
   Tensor add_input(const Tensor& given);
   /// Adds to Graph::outputs.
@@ -35,14 +45,15 @@ class GraphBuilder {
   }
   bool has_buffer(const Storage& storage) const { return lasting_.contains(&storage); }
 
-  void fix_length(const Tensor& tensor);
   bool is_written(BufferId buffer) const { return written_[buffer]; }
-  void finish();
+  void finish() { lengths_.finish(graph_); }
 
  private:
   BufferId add_buffer(Buffer buffer);
   BufferId buffer_of(const Ref<Storage>& storage);
   Value value_of(const Tensor& tensor);
+  std::vector<ValueId> ids_of(Inputs tensors);
+  Ref<Storage> storage_for(BufferId buffer);
   Tensor add_dense_input(const Tensor& given);
 
   struct Versions {
@@ -51,10 +62,11 @@ class GraphBuilder {
     uint64_t history_version;
   };
 
-  Graph& graph_;
-  uint32_t serial_;
+  ValueGraph& graph_;
   LengthTracker lengths_;
   std::vector<bool> written_;
+  std::vector<ValueId> first_views_;                                  ///< By buffer. Most have no other.
+  std::multimap<std::pair<BufferId, int64_t>, ValueId> later_views_;  ///< By buffer and offset.
   std::unordered_map<const Storage*, BufferId> lasting_;
   std::map<std::string, BufferId> scalars_;  ///< By their bytes, so that equal numbers are one value.
   std::vector<Versions> versions_;

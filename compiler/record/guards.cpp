@@ -8,14 +8,14 @@
 namespace spool::detail {
 namespace {
 
-bool fits(const Graph& graph, const Value& value, const TensorImpl& given) {
+bool fits(const Frame& graph, const Value& value, const TensorImpl& given) {
   if (given.storage->kind == Storage::Kind::recorded) return false;
   if (!graph.buffers[value.buffer].flexible) return given.type == value.type;
   return given.type.contiguous && given.type.dtype == value.type.dtype &&
          given.type.rank() == value.type.rank();
 }
 
-bool fits(const Graph& graph, const StepInput& input, const Tensor& tensor) {
+bool fits(const Frame& graph, const StepInput& input, const Tensor& tensor) {
   const Form& form = input.form;
   if (!tensor.defined() || !form.defined) return tensor.defined() == form.defined;
   const TensorImpl& given = impl(tensor);

@@ -62,7 +62,7 @@ std::optional<uint32_t> LengthTracker::probe(const Instruction& instruction, Roo
   return varying;
 }
 
-void LengthTracker::note(const Graph& graph, const Instruction& instruction, uint32_t fresh) {
+void LengthTracker::note(const Frame& graph, const Instruction& instruction, uint32_t fresh) {
   Roots present = 0;
   for (const Value& input : instruction.inputs) present |= roots_of(input.buffer);
   for (const Value& result : instruction.results) {
@@ -71,7 +71,9 @@ void LengthTracker::note(const Graph& graph, const Instruction& instruction, uin
       fix(result.buffer);
     fixed_ |= roots_of(result.buffer) & ~present;
   }
-  if (!instruction.op->any_length) fixed_ |= present;
+  // A decomposition would hold for the present lengths alone. Every target has the elementwise ops.
+  const Op& op = *instruction.op;
+  if (!op.any_length || (op.decompose != nullptr && op.block == nullptr)) fixed_ |= present;
   if (instruction.op->block == nullptr && !instruction.results.empty()) worthwhile_ |= present;
 
   for (Roots root = 1; root != 0 && root <= present; root <<= 1) {
@@ -89,7 +91,7 @@ void LengthTracker::note(const Graph& graph, const Instruction& instruction, uin
   }
 }
 
-void LengthTracker::finish(Graph& graph) {
+void LengthTracker::finish(Frame& graph) {
   fixed_ |= ~worthwhile_;
   for (BufferId buffer = 0; buffer < graph.buffers.size(); ++buffer)
     graph.buffers[buffer].flexible = follows(buffer);

@@ -17,9 +17,9 @@ class LengthTracker {
   bool follows(BufferId buffer) const { return roots_of(buffer) != 0; }
   void fix(BufferId buffer) { fixed_ |= roots_of(buffer); }
   /// `fresh` has a bit for each result that this instruction is the first to write.
-  void note(const Graph& graph, const Instruction& instruction, uint32_t fresh);
+  void note(const Frame& graph, const Instruction& instruction, uint32_t fresh);
   /// Sets Buffer::flexible.
-  void finish(Graph& graph);
+  void finish(Frame& graph);
 
  private:
   /// A set of inputs.

@@ -2,7 +2,6 @@
 #include "compiler/internal/recording.hpp"
 
 #include <algorithm>
-#include <atomic>
 #include <set>
 
 #include "autograd/internal/tape.hpp"
@@ -16,11 +15,6 @@ namespace spool::detail {
 namespace {
 
 using Storages = std::set<const Storage*>;
-
-uint32_t new_serial() {
-  static std::atomic<uint32_t> count = 0;
-  return count++ % ~uint32_t{0} + 1;
-}
 
 [[noreturn]] void refuse_outside_history(const char* walker, const Tensor& tensor) {
   fail("compile", "{} reaches a tensor of shape {} whose history lies outside the step; detach() it", walker,
@@ -57,19 +51,14 @@ struct Tracked {
   bool grad_spent = false;  ///< Cleared by the step, and then handed to an optimizer.
 };
 
-class StepRecorder final : public Recorder {
+class StepRecorder final : public GraphBuilder {
  public:
   StepRecorder(Recording& recording, const CompileOptions& options, const Storages& pinned)
-      : recording_(recording),
-        options_(options),
-        pinned_(pinned),
-        builder_(recording.graph, serial = new_serial()) {
+      : GraphBuilder(recording.graph), recording_(recording), options_(options), pinned_(pinned) {
     first_sequence = Node::next_sequence();
     recording.grad_enabled = context.grad_enabled;
     recording.graph.may_skip = options.skip_nonfinite;
   }
-  StepRecorder(const StepRecorder&) = delete;
-  StepRecorder& operator=(const StepRecorder&) = delete;
 
   ~StepRecorder() override { restore_host_state(); }
 
@@ -97,34 +86,30 @@ class StepRecorder final : public Recorder {
     restore_host_state();
 
     // Now only the program holds what the step made. Whether the next call will read it shows in that call.
-    const std::vector<Ref<Storage>> held = builder_.held_placeholders();
-    const auto is_read = [&](const Leftover& leftover) { return builder_.has_buffer(*leftover.storage); };
+    const std::vector<Ref<Storage>> held = held_placeholders();
+    const auto is_read = [&](const Leftover& leftover) { return has_buffer(*leftover.storage); };
     recording_.leaves_unread =
         !held.empty() && !recording_.reassigns && earlier != nullptr &&
         (earlier->leaves_unread || (had_leftovers && std::ranges::none_of(earlier->leftovers, is_read)));
     for (const Ref<Storage>& storage : held) {
-      if (!recording_.leaves_unread) recording_.leftovers.push_back(builder_.add_leftover(storage));
+      if (!recording_.leaves_unread) recording_.leftovers.push_back(add_leftover(storage));
     }
-    builder_.finish();
+    finish();
     list_storages();
   }
 
   void record(const Op& op, const Attrs& attrs, Inputs inputs, Inputs results) override {
-    builder_.add(op, attrs, inputs, results);
+    GraphBuilder::record(op, attrs, inputs, results);
     if (!options_.skip_nonfinite || op.descends) return;
     if (op.hides_nonfinite) check_finite(inputs[0]);
     bool is_computed = false;
     for (size_t i = 0; i < inputs.size(); ++i)
       is_computed |= inputs[i].defined() && !impl(inputs[i]).storage->constant;
     for (size_t i = 0; i < results.size() && is_computed; ++i) {
-      if (results[i].defined() && is_floating(results[i].dtype()) && builder_.is_state(results[i]))
+      if (results[i].defined() && is_floating(results[i].dtype()) && is_state(results[i]))
         check_finite(results[i]);
     }
   }
-  Ref<Storage> placeholder(int64_t bytes, Device device) override {
-    return builder_.placeholder(bytes, device);
-  }
-  void reads_length(const Tensor& tensor) override { builder_.fix_length(tensor); }
   void uses(const Tensor& tensor) override { accesses_requires_grad(tensor, false); }
 
   void accesses_requires_grad(const Tensor& tensor, bool writes) override {
@@ -216,7 +201,7 @@ class StepRecorder final : public Recorder {
   void add_results(const std::vector<Tensor>& results) {
     for (const Tensor& result : results) {
       if (result.defined()) uses(result);
-      recording_.results.push_back(builder_.add_output(result));
+      recording_.results.push_back(add_output(result));
       if (result.defined()) recording_.results.back().history_lost |= has_live_history(result);
     }
   }
@@ -247,7 +232,7 @@ class StepRecorder final : public Recorder {
     StepInput& input =
         recording_.inputs.emplace_back(StepInput{{given, recording_.graph.inputs.size()}, grad_of});
     if (!given.defined()) return {};
-    if (!pinned_.contains(impl(given).storage.get())) return builder_.add_input(given);
+    if (!pinned_.contains(impl(given).storage.get())) return GraphBuilder::add_input(given);
     return input.pinned = given;
   }
 
@@ -289,22 +274,22 @@ class StepRecorder final : public Recorder {
     if (tensor.grad.is_same(tracked.found_grad)) return;
     const bool in_closure = impl(tensor.grad).storage->kind != Storage::Kind::recorded;
     recording_.gradients_left.push_back(
-        {index, builder_.add_output(tensor.grad), in_closure ? alias_of(tensor.grad) : Tensor()});
+        {index, add_output(tensor.grad), in_closure ? alias_of(tensor.grad) : Tensor()});
   }
 
   void list_storages() {
-    const Graph& graph = recording_.graph;
+    const Frame& graph = recording_.graph;
     for (StepInput& input : recording_.inputs) {
       for (size_t i = 0; i < input.form.value_count() && !input.pinned.defined(); ++i) {
-        input.written |= builder_.is_written(graph.inputs[input.form.first_value + i].buffer);
+        input.written |= is_written(graph.inputs[input.form.first_value + i].buffer);
       }
     }
     std::map<Storage*, bool> written;
     for (BufferId buffer = 0; buffer < graph.buffers.size(); ++buffer) {
       Storage* storage = graph.buffers[buffer].storage.get();
       if (storage == nullptr) continue;
-      written[storage] |= builder_.is_written(buffer);
-      if (builder_.is_written(buffer)) recording_.written_storages.push_back(storage);
+      written[storage] |= is_written(buffer);
+      if (is_written(buffer)) recording_.written_storages.push_back(storage);
     }
     for (const Subject& subject : recording_.subjects) {
       if (subject.storage) written.try_emplace(subject.storage.get(), false);
@@ -322,7 +307,6 @@ class StepRecorder final : public Recorder {
   Recording& recording_;
   const CompileOptions& options_;
   const Storages& pinned_;
-  GraphBuilder builder_;
   VariableLog log_;
   std::vector<Tensor> carried_;   ///< What the step assigned to variables that it had read.
   std::vector<Tracked> tracked_;  ///< Beside Recording::subjects.

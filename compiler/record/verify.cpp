@@ -7,8 +7,9 @@ namespace {
 
 class Comparison {
  public:
-  Comparison(const Graph& planned, const Graph& fresh) : planned_(planned), fresh_(fresh) {}
+  Comparison(const ValueGraph& planned, const ValueGraph& fresh) : planned_(planned), fresh_(fresh) {}
 
+  bool operator()(ValueId a, ValueId b) const { return (*this)(planned_.values[a], fresh_.values[b]); }
   bool operator()(const Value& a, const Value& b) const {
     if (!a.present() || !b.present()) return a.present() == b.present();
     const Buffer& first = planned_.buffers[a.buffer];
@@ -24,27 +25,27 @@ class Comparison {
   }
 
  private:
-  const Graph& planned_;
-  const Graph& fresh_;
+  const ValueGraph& planned_;
+  const ValueGraph& fresh_;
 };
 
 }  // namespace
 
 std::string first_difference(const Recording& planned, const Recording& fresh) {
   const Comparison same(planned.graph, fresh.graph);
-  const std::vector<Instruction>& before = planned.graph.code;
-  const std::vector<Instruction>& now = fresh.graph.code;
-  for (size_t place = 0; place < std::max(before.size(), now.size()); ++place) {
-    const auto name_in = [&](const std::vector<Instruction>& code) -> std::string_view {
-      return place < code.size() ? code[place].op->name : "nothing";
-    };
-    if (name_in(before) != name_in(now))
-      return fmt::format("op {} was {}, and is now {}", place, name_in(before), name_in(now));
-    if (before[place].attrs != now[place].attrs ||
-        !std::ranges::equal(before[place].inputs, now[place].inputs, same) ||
-        !std::ranges::equal(before[place].results, now[place].results, same)) {
-      return fmt::format("op {}, {}, has other inputs or settings", place, name_in(now));
-    }
+  const auto is_same = [&](const Operation& a, const Operation& b) {
+    // Each recording of a host call has an Op of its own.
+    return std::string_view(a.op->name) == b.op->name && a.attrs == b.attrs &&
+           std::ranges::equal(a.inputs, b.inputs, same) && std::ranges::equal(a.results, b.results, same);
+  };
+  const auto [before, now] = std::ranges::mismatch(planned.graph.operations, fresh.graph.operations, is_same);
+  const auto text_at = [](const ValueGraph& graph, auto place) {
+    return place != graph.operations.end() ? describe(graph, *place) : "nothing more";
+  };
+  if (before != planned.graph.operations.end() || now != fresh.graph.operations.end()) {
+    const std::string was = text_at(planned.graph, before);
+    const std::string is = text_at(fresh.graph, now);
+    return was == is ? was + " takes other tensors or host values" : "it did " + was + ", and now does " + is;
   }
   if (!std::ranges::equal(planned.graph.outputs, fresh.graph.outputs, same))
     return "it returns or leaves other tensors";

@@ -14,6 +14,7 @@ class Backend {
   /// The host's memory is free for other uses once these two return.
   virtual void upload(void* to, const void* from, int64_t bytes) = 0;
   virtual void download(void* to, const void* from, int64_t bytes) = 0;
+  virtual bool has_kernel(const Op& op) const = 0;
   /// Starts the op's kernel, and waits for it if it can fail. `buffers` has no scratch.
   virtual void run(const Call& call, const Buffers& buffers) = 0;
 

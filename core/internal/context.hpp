@@ -14,21 +14,26 @@ class Recorder {
  public:
   virtual ~Recorder() = default;
   virtual void record(const Op& op, const Attrs& attrs, Inputs inputs, Inputs results) = 0;
+  /// A view, or an op that ran as its decomposition, which is all that came since position() was `first`.
+  virtual void record_composite(const Op& op, const Attrs& attrs, Inputs inputs, Inputs results,
+                                size_t first) = 0;
+  virtual size_t position() const = 0;
   /// A storage without values, for a result.
   virtual Ref<Storage> placeholder(int64_t bytes, Device device) = 0;
-  /// What follows depends on this tensor's storage and on whether it needs a gradient.
-  virtual void uses(const Tensor& tensor) = 0;
   virtual void reads_length(const Tensor& tensor) = 0;
+
+  /// What follows depends on this tensor's storage and on whether it needs a gradient.
+  virtual void uses(const Tensor& /*tensor*/) {}
   /// The next three are called before the access.
-  virtual void accesses_requires_grad(const Tensor& tensor, bool writes) = 0;
-  virtual void accesses_flag(const std::shared_ptr<bool>& flag, bool writes) = 0;
-  virtual void accesses_grad(const Tensor& leaf, bool writes) = 0;
+  virtual void accesses_requires_grad(const Tensor& /*tensor*/, bool /*writes*/) {}
+  virtual void accesses_flag(const std::shared_ptr<bool>& /*flag*/, bool /*writes*/) {}
+  virtual void accesses_grad(const Tensor& /*leaf*/, bool /*writes*/) {}
   /// grad() is about to differentiate with respect to `targets`, on a tape that ends in `leaves`.
-  virtual void differentiates(Inputs targets, Inputs leaves) = 0;
+  virtual void differentiates(Inputs /*targets*/, Inputs /*leaves*/) {}
   /// backward() or grad() has produced this.
-  virtual void made_gradient(const Tensor& gradient) = 0;
+  virtual void made_gradient(const Tensor& /*gradient*/) {}
   /// An optimizer is about to update `parameter` from its gradient.
-  virtual void hands_grad_to_optimizer(const Tensor& parameter) = 0;
+  virtual void hands_grad_to_optimizer(const Tensor& /*parameter*/) {}
 
   uint32_t serial = 0;               ///< Never 0, and new for each recording.
   uint64_t first_sequence = 0;       ///< Nodes before this one were made outside the step.
@@ -51,6 +56,7 @@ struct Context {
   bool composing = false;               ///< Within a composed op.
   Device device = Device::cpu;          ///< Where an op without inputs puts its result.
   bool grad_enabled = true;
+  bool decomposes = false;     ///< Also where there is a kernel, so that a test can compare the two.
   bool replay_enabled = true;  ///< Otherwise a compiled step just calls its function.
 };
 inline constinit thread_local Context context;

@@ -3,10 +3,9 @@
 #include <spool/core/tensor.hpp>
 
 #include <array>
-#include <cstring>
-#include <memory>
 #include <span>
 
+#include "core/internal/attrs.hpp"
 #include "core/internal/block_cache.hpp"
 #include "core/internal/fail.hpp"
 #include "core/internal/kernel.hpp"
@@ -22,39 +21,6 @@ inline constexpr size_t max_inputs = 12;
 inline constexpr size_t max_results = 6;
 
 using TensorList = CachedVector<Tensor>;
-
-/// An op's settings, as one plain struct. Passes compare the bytes, so prefer 8-byte fields: no padding.
-class Attrs {
- public:
-  Attrs() {}  // NOLINT: only the first size_ bytes are ever read
-  // NOLINTBEGIN(bugprone-sizeof-expression): the settings may be just a pointer
-  template <class T>
-  requires std::is_trivially_copyable_v<T> Attrs(const T& settings) : size_(sizeof(T)) {
-    static_assert(sizeof(T) <= sizeof(bytes_));
-    new (bytes_) T(settings);
-  }
-  // NOLINTEND(bugprone-sizeof-expression)
-  template <class T>
-  const T& as() const {
-    return *std::launder(reinterpret_cast<const T*>(bytes_));
-  }
-  std::span<const std::byte> bytes() const { return {bytes_, size_}; }
-  bool operator==(const Attrs& other) const {
-    return size_ == other.size_ && std::memcmp(bytes_, other.bytes_, size_) == 0;
-  }
-
-  /// Keeps alive what the settings point to, for as long as a tape or a plan holds them.
-  std::shared_ptr<const void> owner;
-
- private:
-  size_t size_ = 0;
-  alignas(8) std::byte bytes_[160];
-};
-
-/// The settings of every elementwise op, handed to its BlockFn.
-struct Parameters {
-  double values[4] = {};
-};
 
 /// The tensors given to an op, without copying a handle. An undefined one is an absent optional input.
 class Inputs {
@@ -114,7 +80,7 @@ constexpr uint32_t bits(Index... index) {
 }
 inline constexpr uint32_t all_bits = ~uint32_t{0};
 
-/// An op gives either `check` and `choose`, or `compose`, or `view`.
+/// An op gives a kernel (`check` and `choose`), a decomposition, or both; or else it is a `view`.
 struct Op {
   const char* name = nullptr;
 
@@ -125,13 +91,14 @@ struct Op {
   /// Set by an elementwise op, which a plan may then fuse with its neighbours. See
   /// ops/internal/elementwise.hpp.
   BlockFn (*block)(const Call&) = nullptr;
-  /// Computes the results by calling other ops, which record no history: the tape sees this op alone, and a
-  /// capture sees only the others.
-  TensorList (*compose)(Inputs, const Attrs&) = nullptr;
+  /// Computes the results by calling other ops. If there is a backward rule, those record no history. Beside
+  /// a kernel, it serves targets that lack one, and gives the gradients if there is no rule.
+  TensorList (*decompose)(Inputs, const Attrs&) = nullptr;
   /// Describes another look at the first input's storage, and may move `offset` (in elements) forward.
   Operand (*view)(const Operand&, const Attrs&, int64_t& offset) = nullptr;
 
-  /// Calls ops to turn the results' gradients into the inputs'. Null if the results have no gradient.
+  /// Calls ops to turn the results' gradients into the inputs'. Without it or a decomposition, they have
+  /// none.
   void (*backward)(Backward&) = nullptr;
   uint32_t saves_inputs = 0;   ///< Which inputs the rule reads. Bit 31 stands for all later ones too.
   uint32_t saves_results = 0;  ///< Which results it reads.

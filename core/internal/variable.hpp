@@ -11,12 +11,11 @@ namespace spool::detail {
 
 /// Mirrors one Tensor object, which reports each assignment, move and its end here. It may outlive that
 /// object. What reads the mirror takes no lock.
-class Variable : public std::enable_shared_from_this<Variable> {
+class Variable {
  public:
   /// All who follow one object share a mirror.
   static std::shared_ptr<Variable> of(const Tensor& handle);
   explicit Variable(const Tensor& handle) : handle_(&handle), value_(TensorImpl::of(handle)) {}
-  ~Variable();
 
   /// Null if the object is undefined or gone.
   const TensorImpl* value() const noexcept { return value_.load(std::memory_order_relaxed); }
@@ -25,14 +24,20 @@ class Variable : public std::enable_shared_from_this<Variable> {
   /// The object, if it still exists. Only for the thread that may assign to it.
   Tensor* handle() const noexcept { return const_cast<Tensor*>(handle_); }
 
+  /// Spares the object its reports, if nobody else follows it. Only for the thread that may assign to it.
+  static void release(std::shared_ptr<Variable> variable) noexcept;
+
  private:
   friend class spool::Tensor;
-  static void link(const Tensor* handle, Variable* variable) noexcept;
+  /// Calls `change` under the lock, and lets go of the object once nobody follows it.
+  template <class Change>
+  void report(const Change& change) noexcept;
   void moved(const Tensor& from, const Tensor* to) noexcept;
   void assigned(const Tensor& handle) noexcept;
   void destroyed(const Tensor& handle) noexcept;
   void set_heir(const Tensor* heir) noexcept;
 
+  std::shared_ptr<Variable> self_;  ///< Set while an object points here.
   const Tensor* handle_;
   const Tensor* heir_ = nullptr;  ///< Was moved from the object, and takes its place if that ends next.
   std::atomic<const TensorImpl*> value_;

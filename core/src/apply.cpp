@@ -94,7 +94,8 @@ struct Survey {
       if (i < op.updates) require_writable_memory(op.name, input);
       needs_history |= input.requires_grad;
       history_lost |= input.history_lost;
-      needs_adapting |= needs_f32(op, input) || needs_copy(op, inputs, i);
+      needs_adapting |=
+          needs_f32(op, input) || ((!input.type.contiguous || op.updates > 0) && needs_copy(op, inputs, i));
       all_numbers &= input.is_number || input.storage->constant;
       any_number |= input.is_number;
     }
@@ -190,13 +191,30 @@ TensorList run_view(const Op& op, const Tensor& input, const Attrs& attrs) {
   results.push_back(TensorImpl::make(type, base.storage,
                                      base.offset + (type.numel > 0 ? offset * size_of(type.dtype) : 0)));
   impl(results[0]).is_view = true;
+  if (recording())
+    context.recorder->record_composite(op, attrs, {input}, results, context.recorder->position());
+  return results;
+}
+
+/// Whether an op that has both takes its kernel and not its decomposition. A recording leaves it to the
+/// target.
+bool prefers_kernel(const Op& op, Inputs inputs, Device device) {
+  if (context.decomposes || (op.backward == nullptr && needs_history(inputs))) return false;
+  return device == Device::cpu || recording() || backend_of(device).has_kernel(op);
+}
+
+TensorList decomposed(const Op& op, Inputs inputs, const Attrs& attrs) {
+  const size_t first = recording() ? context.recorder->position() : 0;
+  TensorList results = op.decompose(inputs, attrs);
+  if (recording()) context.recorder->record_composite(op, attrs, inputs, results, first);
   return results;
 }
 
 TensorList run_composed(const Op& op, Inputs inputs, const Attrs& attrs) {
+  if (op.backward == nullptr) return decomposed(op, inputs, attrs);
   const ScopedValue no_history(context.grad_enabled, false);
   const ScopedValue composing(context.composing, true);
-  TensorList results = op.compose(inputs, attrs);
+  TensorList results = decomposed(op, inputs, attrs);
   for (Tensor& result : results) {
     if (!result.defined()) continue;
     // The handle is about to get a history, so it must be nobody else's.
@@ -259,7 +277,9 @@ void keep_own_copy(Saved& saved) {
 TensorList apply_all(const Op& op, Inputs inputs, const Attrs& attrs) {
   const Survey survey(op, inputs);
   if (survey.needs_adapting) return apply_adapted(op, inputs, attrs, survey.device);
-  TensorList results = op.choose != nullptr ? run_kernel(op, inputs, attrs, survey)
+  const bool by_kernel =
+      op.choose != nullptr && (op.decompose == nullptr || prefers_kernel(op, inputs, survey.device));
+  TensorList results = by_kernel            ? run_kernel(op, inputs, attrs, survey)
                        : op.view != nullptr ? run_view(op, inputs[0], attrs)
                                             : run_composed(op, inputs, attrs);
   if (survey.needs_history) {

@@ -10,6 +10,22 @@ std::vector<const Op*>& registered_ops() {
 
 }  // namespace
 
+void print_setting(std::string& text, int64_t value) { text += fmt::to_string(value); }
+void print_setting(std::string& text, double value) { text += fmt::to_string(value); }
+void print_setting(std::string& text, const char* value) { text += value != nullptr ? value : "none"; }
+void print_setting(std::string& text, const Shape& value) { text += to_string(value); }
+void print_setting(std::string& text, const Parameters& value) {
+  text += fmt::format("{{{}}}", fmt::join(value.values, ", "));
+}
+
+std::string Attrs::text() const {
+  std::string printed;
+  if (type_ != nullptr) type_->print(printed, *this);
+  return printed;
+}
+
+void Attrs::refuse_type() const { fail("op", "reads its settings {} as another type", text()); }
+
 OpRegistration::OpRegistration(std::initializer_list<const Op*> ops) {
   registered_ops().insert(registered_ops().end(), ops);
 }

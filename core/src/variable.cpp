@@ -20,35 +20,34 @@ bool is_from_outside(const Tensor& tensor) {
 
 }  // namespace
 
-void Variable::link(const Tensor* handle, Variable* variable) noexcept {
-  if (handle != nullptr) __atomic_store_n(&handle->variable_, variable, __ATOMIC_RELAXED);
-}
-
 std::shared_ptr<Variable> Variable::of(const Tensor& handle) {
   const std::lock_guard lock(links_mutex);
   if (Variable* known = handle.variable_) {
-    if (known->heir_ == &handle) {
-      known->set_heir(nullptr);
-    } else if (std::shared_ptr<Variable> shared = known->weak_from_this().lock()) {
-      return shared;
-    } else {
-      known->handle_ = nullptr;  // another thread is about to destroy it
-    }
+    if (known->handle_ == &handle) return known->self_;
+    known->set_heir(nullptr);
   }
   auto variable = std::make_shared<Variable>(handle);
-  link(&handle, variable.get());
-  return variable;
+  handle.variable_ = variable.get();
+  return variable->self_ = variable;
 }
 
-Variable::~Variable() {
+template <class Change>
+void Variable::report(const Change& change) noexcept {
   const std::lock_guard lock(links_mutex);
-  link(handle_, nullptr);
-  link(heir_, nullptr);
+  change();
+  if (handle_ != nullptr && (heir_ != nullptr || self_.use_count() > 1)) return;
+  if (handle_ != nullptr) handle_->variable_ = nullptr;
+  const std::shared_ptr<Variable> last = std::move(self_);
+}
+
+void Variable::release(std::shared_ptr<Variable> variable) noexcept {
+  if (variable->handle_ != nullptr) variable->report([&] { variable = nullptr; });
 }
 
 void Variable::set_heir(const Tensor* heir) noexcept {
-  link(std::exchange(heir_, heir), nullptr);
-  link(heir, this);
+  if (heir_ != nullptr) heir_->variable_ = nullptr;
+  heir_ = heir;
+  if (heir != nullptr) heir->variable_ = this;
 }
 
 void Variable::moved(const Tensor& from, const Tensor* to) noexcept {
@@ -86,7 +85,9 @@ void VariableLog::ignore(const Tensor& handle) {
 
 std::vector<VariableLog::Entry> VariableLog::take_entries() {
   if (out_of_memory_) throw std::bad_alloc();
-  for (const size_t place : ignored_) entries_[place].variable = nullptr;
+  for (const size_t place : ignored_) {
+    if (entries_[place].variable) Variable::release(std::move(entries_[place].variable));
+  }
   // What the step made and has destroyed again were its local variables.
   std::erase_if(entries_, [](const Entry& entry) {
     return !entry.variable || (!entry.read && entry.variable->handle() == nullptr);
@@ -119,26 +120,19 @@ void Tensor::moved_from(Tensor& source) noexcept {
     log->note(source, *this, true);
     log->note(*this, {}, false);
   }
-  if (!source.is_followed() || !defined()) return;
-  const std::lock_guard lock(links_mutex);
-  if (source.variable_ != nullptr) source.variable_->moved(source, log != nullptr ? nullptr : this);
+  if (Variable* variable = source.variable_)
+    variable->report([&] { variable->moved(source, log != nullptr ? nullptr : this); });
 }
 
 void Tensor::assigned_over(const Tensor& earlier) noexcept {
   VariableLog* log = active_log();
   if (log != nullptr && is_from_outside(earlier)) log->note(*this, earlier, false);
   if (log != nullptr && is_from_outside(*this)) log->note(*this, {}, false);
-  if (!is_followed()) return;
-  const std::lock_guard lock(links_mutex);
-  if (variable_ != nullptr) variable_->assigned(*this);
+  if (is_followed()) variable_->report([&] { variable_->assigned(*this); });
 }
 
-void Tensor::drop() noexcept {
-  if (is_followed()) [[unlikely]] {
-    const std::lock_guard lock(links_mutex);
-    if (variable_ != nullptr) variable_->destroyed(*this);
-  }
-  if (impl_ != nullptr && impl_->release()) delete TensorImpl::of(*this);
+void Tensor::stop_being_followed() noexcept {
+  variable_->report([&] { variable_->destroyed(*this); });
 }
 
 }  // namespace spool

@@ -1,13 +1,12 @@
 #include <spool/nn/init.hpp>
 #include <spool/nn/recurrent.hpp>
-#include <spool/ops/arithmetic.hpp>
 #include <spool/ops/create.hpp>
-#include <spool/ops/math.hpp>
-#include <spool/ops/matmul.hpp>
 #include <spool/ops/random.hpp>
 #include <spool/ops/views.hpp>
 
+#include "core/internal/apply.hpp"
 #include "nn/modules/option_checks.hpp"
+#include "ops/internal/recurrent.hpp"
 
 namespace spool::nn {
 
@@ -23,33 +22,12 @@ struct Kind {
   const char* name;
   int64_t gates;
   bool has_c;
-  /// `from_input` is the input's share of the gates, which one product gives for all steps.
-  State (*advance)(const RecurrentWeights& weights, const Tensor& from_input, const State& state);
+  const detail::Op& op;
 };
-
-State advance_lstm(const RecurrentWeights& weights, const Tensor& from_input, const State& state) {
-  const std::vector<Tensor> gates =
-      chunk(from_input + linear(state.h, weights.weight_hh, weights.bias_hh), 4, -1);
-  const Tensor kept = sigmoid(gates[1]) * state.c;
-  const Tensor admitted = sigmoid(gates[0]);
-  const Tensor c = kept + admitted * tanh(gates[2]);
-  const Tensor shown = sigmoid(gates[3]);
-  return {shown * tanh(c), c};
-}
-
-State advance_gru(const RecurrentWeights& weights, const Tensor& from_input, const State& state) {
-  const int64_t hidden = weights.weight_hh.size(1);
-  const std::vector<Tensor> input = split(from_input, 2 * hidden, -1);
-  const std::vector<Tensor> own = split(linear(state.h, weights.weight_hh, weights.bias_hh), 2 * hidden, -1);
-  const std::vector<Tensor> reset_and_update = chunk(sigmoid(input[0] + own[0]), 2, -1);
-  const Tensor candidate = tanh(input[1] + reset_and_update[0] * own[1]);
-  return {lerp(candidate, state.h, reset_and_update[1]), {}};
-}
-
-constexpr Kind lstm{"LSTM", 4, true, advance_lstm};
-constexpr Kind lstm_cell{"LSTMCell", 4, true, advance_lstm};
-constexpr Kind gru{"GRU", 3, false, advance_gru};
-constexpr Kind gru_cell{"GRUCell", 3, false, advance_gru};
+constexpr Kind lstm{"LSTM", 4, true, detail::lstm_op};
+constexpr Kind lstm_cell{"LSTMCell", 4, true, detail::lstm_op};
+constexpr Kind gru{"GRU", 3, false, detail::gru_op};
+constexpr Kind gru_cell{"GRUCell", 3, false, detail::gru_op};
 
 RecurrentWeights make_weights(const Kind& kind, int64_t input_size, int64_t hidden_size, bool bias) {
   detail::require_at_least(kind.name, "input_size", input_size, 1);
@@ -121,23 +99,21 @@ State starting_state(const Kind& kind, const State& given, const Shape& shape, c
   return {part("h", given.h), kind.has_c ? part("c", given.c) : Tensor()};
 }
 
-State run_cell(const Kind& kind, const RecurrentWeights& weights, const Tensor& x, const State& given) {
-  check_input(kind, weights, x, 2);
-  const State state =
-      starting_state(kind, given, x.shape().replaced(x.dim() - 1, weights.weight_hh.size(1)), x);
-  return kind.advance(weights, linear(x, weights.weight_ih, weights.bias_ih), state);
+/// Moves `state` through all steps, and gives h at each.
+Tensor run_direction(const Kind& kind, const RecurrentWeights& w, const Tensor& x, int64_t time_dim,
+                     bool reverse, State& state) {
+  const detail::TensorList results =
+      detail::apply_all(kind.op, {x, w.weight_ih, w.weight_hh, w.bias_ih, w.bias_hh, state.h, state.c},
+                        detail::RecurrentAttrs{time_dim, reverse ? 1 : 0});
+  state = {results[1], results[2]};
+  return results[0];
 }
 
-/// Moves `state` through all steps, and gives h at each.
-Tensor run_direction(const Kind& kind, const RecurrentWeights& weights, const Tensor& x, int64_t time_dim,
-                     bool reverse, State& state) {
-  std::vector<Tensor> steps = unbind(linear(x, weights.weight_ih, weights.bias_ih), time_dim);
-  for (size_t i = 0; i < steps.size(); ++i) {
-    Tensor& step = steps[reverse ? steps.size() - 1 - i : i];
-    state = kind.advance(weights, step, state);
-    step = state.h;
-  }
-  return stack(steps, time_dim);
+State run_cell(const Kind& kind, const RecurrentWeights& weights, const Tensor& x, const State& given) {
+  check_input(kind, weights, x, 2);
+  State state = starting_state(kind, given, x.shape().replaced(x.dim() - 1, weights.weight_hh.size(1)), x);
+  run_direction(kind, weights, unsqueeze(x, 0), 0, false, state);
+  return state;
 }
 
 LSTMResult run_stack(const Kind& kind, const Stack& weights, const RecurrentOptions& options, bool training,

@@ -51,17 +51,36 @@ void check_attention(const char* who, const Tensor& query, const Tensor& key, co
 }
 
 /// What the masks add to the scores, or an undefined tensor. As a sum, they cost the backward pass nothing.
-Tensor bias_of(const AttentionOptions& options, const Tensor& scores) {
+Tensor bias_of(Tensor bias, bool is_causal, const Tensor& scores) {
   const auto barring = [&](const Shape& shape) {
     return full(shape, -HUGE_VAL, scores.dtype(), scores.device());
   };
-  Tensor bias = options.attn_mask;
   if (bias.defined())
     bias = bias.dtype() == DType::boolean ? where(bias, 0, barring({})) : bias.to(scores.dtype());
-  if (!options.is_causal) return bias;
+  if (!is_causal) return bias;
   const Tensor future = triu(barring({scores.size(-2), scores.size(-1)}), 1);
   return bias.defined() ? bias + future : future;
 }
+
+struct AttentionAttrs {
+  double scale;
+  double dropout_p;
+  int64_t is_causal;
+};
+
+/// Inputs: query, key, value, mask. Results: output, weights.
+TensorList decompose_attention(Inputs in, const Attrs& settings) {
+  const auto& attrs = settings.as<AttentionAttrs>();
+  Tensor scores = matmul(widened(in[0]) * attrs.scale, transpose(widened(in[1]), -2, -1));
+  if (const Tensor bias = bias_of(in[3], attrs.is_causal != 0, scores); bias.defined())
+    scores = scores + bias;
+  Tensor weights = apply_op(softmax_op, {scores}, SoftmaxAttrs{scores.dim() - 1, SoftmaxKind::masked});
+  if (attrs.dropout_p > 0) weights = dropout(weights, attrs.dropout_p);
+  return {matmul(weights, widened(in[2])).to(in[0].dtype()), weights};
+}
+
+constexpr Op attention_op{.name = "attention", .decompose = decompose_attention, .keeps_half = true};
+const OpRegistration attention_ops{&attention_op};
 
 }  // namespace
 
@@ -71,11 +90,9 @@ Attention attend(const char* who, const Tensor& query, const Tensor& key, const 
   const int64_t features = query.size(-1);
   const double scale =
       options.scale.value_or(features > 0 ? 1 / std::sqrt(static_cast<double>(features)) : 1);
-  Tensor scores = matmul(widened(query) * scale, transpose(widened(key), -2, -1));
-  if (const Tensor bias = bias_of(options, scores); bias.defined()) scores = scores + bias;
-  Tensor weights = apply_op(softmax_op, {scores}, SoftmaxAttrs{scores.dim() - 1, SoftmaxKind::masked});
-  if (options.dropout_p > 0) weights = dropout(weights, options.dropout_p);
-  return {matmul(weights, widened(value)).to(query.dtype()), weights};
+  TensorList results = apply_all(attention_op, {query, key, value, options.attn_mask},
+                                 AttentionAttrs{scale, options.dropout_p, options.is_causal ? 1 : 0});
+  return {std::move(results[0]), std::move(results[1])};
 }
 
 }  // namespace spool::detail

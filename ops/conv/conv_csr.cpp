@@ -42,13 +42,13 @@ void conv_csr_backward(Backward& b);
 void csr_weight_grad_backward(Backward& b);
 
 constexpr Op sparse_conv_op{.name = "conv2d",
-                            .compose = compose_conv,
+                            .decompose = compose_conv,
                             .backward = conv_csr_backward,
                             .saves_inputs = bits(0, 1),
                             .keeps_half = true,
                             .sparse = true};
 constexpr Op sparse_weight_grad_op{.name = "conv2d_weight_grad",
-                                   .compose = compose_weight_grad,
+                                   .decompose = compose_weight_grad,
                                    .backward = csr_weight_grad_backward,
                                    .saves_inputs = bits(0, 1),
                                    .keeps_half = true,

@@ -1,5 +1,4 @@
 // The curved activations. Each has a fused backward op, and its derivative in plain ops for higher orders.
-#include <spool/core/settings.hpp>
 #include <spool/ops/activations.hpp>
 #include <spool/ops/arithmetic.hpp>
 #include <spool/ops/compare.hpp>
@@ -19,7 +18,7 @@ using SmoothBlocks = kernels::MathBlocks;
 constexpr double sqrt_half = std::numbers::sqrt2 / 2;
 constexpr double normal_peak = std::numbers::inv_sqrtpi * sqrt_half;
 
-Tensor gelu_derivative(const Tensor& x, const Backward& /*b*/) {
+Tensor gelu_derivative(const Tensor& x, const Attrs& /*attrs*/) {
   return (erf(x * sqrt_half) + 1) * 0.5 + x * exp(square(x) * -0.5) * normal_peak;
 }
 
@@ -29,31 +28,44 @@ Tensor gated_derivative(const Tensor& u, const Tensor& x_times_du) {
   return gate + gate * (1 - gate) * x_times_du;
 }
 
-Tensor gelu_tanh_derivative(const Tensor& x, const Backward& /*b*/) {
+Tensor gelu_tanh_derivative(const Tensor& x, const Attrs& /*attrs*/) {
   const Tensor linear = x * (4 * normal_peak);
   const Tensor cubic = linear * square(x) * 0.044715;
   return gated_derivative(linear + cubic, linear + cubic * 3);
 }
 
-Tensor silu_derivative(const Tensor& x, const Backward& /*b*/) { return gated_derivative(x, x); }
+Tensor silu_derivative(const Tensor& x, const Attrs& /*attrs*/) { return gated_derivative(x, x); }
 
-Tensor hardswish_derivative(const Tensor& x, const Backward& /*b*/) {
+Tensor hardswish_derivative(const Tensor& x, const Attrs& /*attrs*/) {
   return where(x <= -3, 0, where(x >= 3, 1, x / 3 + 0.5));
 }
 
-Tensor elu_derivative(const Tensor& x, const Backward& b) {
-  return where(x > 0, 1, exp(clamp_max(x, 0)) * parameter(b, 0));
+Tensor elu_derivative(const Tensor& x, const Attrs& attrs) {
+  return where(x > 0, 1, exp(clamp_max(x, 0)) * attrs.as<Parameters>().values[0]);
 }
 
-Tensor softplus_derivative(const Tensor& x, const Backward& b) {
-  const Tensor scaled = x * parameter(b, 0);
-  return where(scaled > parameter(b, 1), 1, sigmoid(scaled));
+Tensor softplus_derivative(const Tensor& x, const Attrs& attrs) {
+  const Tensor scaled = x * attrs.as<Parameters>().values[0];
+  return where(scaled > attrs.as<Parameters>().values[1], 1, sigmoid(scaled));
 }
 
-template <const Op& Fused, Tensor (*Derivative)(const Tensor&, const Backward&)>
-void smooth_rule(Backward& b) {
-  const Tensor x = b.input(0);
-  b.set(0, is_grad_enabled() ? b.grad() * Derivative(x, b) : apply_op(Fused, {x, b.grad()}, b.attrs()));
+template <auto Block, Tensor (*Derivative)(const Tensor&, const Attrs&)>
+constexpr Op smooth_backward(const char* name) {
+  return elementwise_op(
+      {.name = name, .block = math_block<Block>, .decompose = [](Inputs in, const Attrs& attrs) {
+         return TensorList{in[1] * Derivative(in[0], attrs)};
+       }});
+}
+
+template <auto Block, const Op& Fused>
+constexpr Op smooth(const char* name) {
+  return elementwise_op({.name = name,
+                         .block = math_block<Block>,
+                         .backward =
+                             [](Backward& b) {
+                               b.set(0, apply_op(Fused, {b.input(0), b.grad()}, b.attrs()));
+                             },
+                         .saves_inputs = bits(0)});
 }
 
 Tensor activate(const Op& op, const Tensor& x, const Attrs& attrs = {}) {
@@ -68,43 +80,22 @@ Tensor activate_in_place(const char* who, const Op& op, const Tensor& x, const A
 }  // namespace
 
 constexpr Op gelu_backward_op =
-    elementwise_op({.name = "gelu_backward", .block = math_block<&SmoothBlocks::gelu_backward>});
-constexpr Op gelu_op = elementwise_op({.name = "gelu",
-                                       .block = math_block<&SmoothBlocks::gelu>,
-                                       .backward = smooth_rule<gelu_backward_op, gelu_derivative>,
-                                       .saves_inputs = bits(0)});
+    smooth_backward<&SmoothBlocks::gelu_backward, gelu_derivative>("gelu_backward");
+constexpr Op gelu_op = smooth<&SmoothBlocks::gelu, gelu_backward_op>("gelu");
 constexpr Op gelu_tanh_backward_op =
-    elementwise_op({.name = "gelu_tanh_backward", .block = math_block<&SmoothBlocks::gelu_tanh_backward>});
-constexpr Op gelu_tanh_op =
-    elementwise_op({.name = "gelu_tanh",
-                    .block = math_block<&SmoothBlocks::gelu_tanh>,
-                    .backward = smooth_rule<gelu_tanh_backward_op, gelu_tanh_derivative>,
-                    .saves_inputs = bits(0)});
+    smooth_backward<&SmoothBlocks::gelu_tanh_backward, gelu_tanh_derivative>("gelu_tanh_backward");
+constexpr Op gelu_tanh_op = smooth<&SmoothBlocks::gelu_tanh, gelu_tanh_backward_op>("gelu_tanh");
 constexpr Op silu_backward_op =
-    elementwise_op({.name = "silu_backward", .block = math_block<&SmoothBlocks::silu_backward>});
-constexpr Op silu_op = elementwise_op({.name = "silu",
-                                       .block = math_block<&SmoothBlocks::silu>,
-                                       .backward = smooth_rule<silu_backward_op, silu_derivative>,
-                                       .saves_inputs = bits(0)});
+    smooth_backward<&SmoothBlocks::silu_backward, silu_derivative>("silu_backward");
+constexpr Op silu_op = smooth<&SmoothBlocks::silu, silu_backward_op>("silu");
 constexpr Op hardswish_backward_op =
-    elementwise_op({.name = "hardswish_backward", .block = math_block<&SmoothBlocks::hardswish_backward>});
-constexpr Op hardswish_op =
-    elementwise_op({.name = "hardswish",
-                    .block = math_block<&SmoothBlocks::hardswish>,
-                    .backward = smooth_rule<hardswish_backward_op, hardswish_derivative>,
-                    .saves_inputs = bits(0)});
-constexpr Op elu_backward_op =
-    elementwise_op({.name = "elu_backward", .block = math_block<&SmoothBlocks::elu_backward>});
-constexpr Op elu_op = elementwise_op({.name = "elu",
-                                      .block = math_block<&SmoothBlocks::elu>,
-                                      .backward = smooth_rule<elu_backward_op, elu_derivative>,
-                                      .saves_inputs = bits(0)});
+    smooth_backward<&SmoothBlocks::hardswish_backward, hardswish_derivative>("hardswish_backward");
+constexpr Op hardswish_op = smooth<&SmoothBlocks::hardswish, hardswish_backward_op>("hardswish");
+constexpr Op elu_backward_op = smooth_backward<&SmoothBlocks::elu_backward, elu_derivative>("elu_backward");
+constexpr Op elu_op = smooth<&SmoothBlocks::elu, elu_backward_op>("elu");
 constexpr Op softplus_backward_op =
-    elementwise_op({.name = "softplus_backward", .block = math_block<&SmoothBlocks::softplus_backward>});
-constexpr Op softplus_op = elementwise_op({.name = "softplus",
-                                           .block = math_block<&SmoothBlocks::softplus>,
-                                           .backward = smooth_rule<softplus_backward_op, softplus_derivative>,
-                                           .saves_inputs = bits(0)});
+    smooth_backward<&SmoothBlocks::softplus_backward, softplus_derivative>("softplus_backward");
+constexpr Op softplus_op = smooth<&SmoothBlocks::softplus, softplus_backward_op>("softplus");
 
 const OpRegistration smooth_activations_ops{
     &gelu_op, &gelu_backward_op, &gelu_tanh_op, &gelu_tanh_backward_op,

@@ -28,7 +28,7 @@ void embedding_backward(Backward& b) {
 }
 
 constexpr Op embedding_op{.name = "embedding",
-                          .compose = compose_embedding,
+                          .decompose = compose_embedding,
                           .backward = embedding_backward,
                           .saves_inputs = bits(1),
                           .strided = true,

@@ -83,7 +83,7 @@ TensorList compose_new_spread(Inputs in, const Attrs& attrs) {
 void new_spread_backward(Backward& b);
 
 constexpr Op new_spread_op{.name = "spread",
-                           .compose = compose_new_spread,
+                           .decompose = compose_new_spread,
                            .backward = new_spread_backward,
                            .saves_inputs = bits(1, 2),
                            .strided = true,

@@ -11,7 +11,7 @@ struct LayerNormAttrs {
 };
 /// Inputs: x, weight, bias. Results: y, and for each row the mean and 1 / sqrt(variance + eps).
 extern const Op layer_norm_op;
-/// Inputs: dy, x, weight, and those two statistics. Results: dx, dweight, dbias. It has no rule itself.
+/// Inputs: dy, x, weight, and those two statistics. Results: dx, dweight, dbias.
 extern const Op layer_norm_backward_op;
 
 struct BatchNormAttrs {
@@ -29,13 +29,11 @@ Tensor norm_parameter(const char* who, const char* role, const Tensor& parameter
 /// Checks what all norms ask of `x` and `eps`.
 void check_norm_input(const char* who, const Tensor& x, double eps);
 
-struct ComposedNorm {
-  DimList dims;        ///< Of the statistics.
-  Shape weight_shape;  ///< In which the weight broadcasts against x.
-  bool centered;
-  double eps;
-};
-/// The gradient of x, and dy times the normalized x, by ops that have gradients themselves.
-std::pair<Tensor, Tensor> composed_norm_gradients(const Backward& b, const ComposedNorm& norm);
+/// The decomposition of both backward ops, for statistics over `dims`. It computes those again, so that the
+/// gradients have gradients. `weight_shape` is that in which the weight broadcasts against x.
+TensorList norm_gradients(Inputs inputs, const DimList& dims, const Shape& weight_shape, bool centered,
+                          double eps);
+/// The backward rule of a norm that measured its own statistics.
+void differentiate_norm(const Op& backward_op, Backward& b);
 
 }  // namespace spool::detail

@@ -62,7 +62,7 @@ void huber_backward(Backward& b) {
   b.set(0, b.grad() * clamp(b.input(0), -delta, delta));
 }
 constexpr Op huber_op{
-    .name = "huber_loss", .compose = compose_huber, .backward = huber_backward, .saves_inputs = bits(0)};
+    .name = "huber_loss", .decompose = compose_huber, .backward = huber_backward, .saves_inputs = bits(0)};
 const OpRegistration loss_ops{&huber_op};
 
 void check_scales(const char* who, const char* role, const Tensor& scales, const Shape& shape) {

@@ -79,40 +79,33 @@ void choose_batch_norm_backward(const Call& call, Kernel& kernel) {
   });
 }
 
-ComposedNorm composed_form(const Backward& b) {
-  ComposedNorm norm{{0}, {b.shape(0)[1]}, true, b.attrs().as<BatchNormAttrs>().eps};
-  for (int64_t dim = 2; dim < b.shape(0).rank(); ++dim) {
-    norm.dims.push_back(dim);
-    norm.weight_shape.push_back(1);
+/// The dims that a channel's statistics cover, and the shape in which they broadcast.
+struct ChannelDims {
+  explicit ChannelDims(const Shape& x) : shape{x[1]} {
+    for (int64_t dim = 2; dim < x.rank(); ++dim) {
+      dims.push_back(dim);
+      shape.push_back(1);
+    }
   }
-  return norm;
-}
+  DimList dims{0};
+  Shape shape;
+};
 
-void backward_with_given_statistics(Backward& b) {
-  const ComposedNorm norm = composed_form(b);
-  const Tensor scale = rsqrt(b.input(4) + norm.eps);
-  if (b.wants(0)) b.set(0, b.grad() * reshape(b.has(1) ? scale * b.input(1) : scale, norm.weight_shape));
-  if (b.wants(1)) {
-    b.set(1, sum(b.grad() * (b.input(0) - reshape(b.input(3), norm.weight_shape)), norm.dims) * scale);
-  }
-  if (b.wants(2)) b.set(2, sum(b.grad(), norm.dims));
+TensorList decompose_batch_norm_backward(Inputs inputs, const Attrs& attrs) {
+  const ChannelDims channel(inputs[1].shape());
+  const TensorList parts =
+      norm_gradients(inputs, channel.dims, channel.shape, true, attrs.as<BatchNormAttrs>().eps);
+  return {parts[0], sum(parts[1], channel.dims), sum(parts[2], channel.dims)};
 }
 
 void batch_norm_backward(Backward& b) {
-  if (b.has(3)) return backward_with_given_statistics(b);
-  TensorList gradients;
-  if (is_grad_enabled()) {
-    const ComposedNorm norm = composed_form(b);
-    const auto [dx, dweight] = composed_norm_gradients(b, norm);
-    gradients = {dx, sum(dweight, norm.dims), sum(b.grad(), norm.dims)};
-  } else {
-    const Tensor weight = b.has(1) ? b.input(1) : Tensor();
-    gradients = apply_all(batch_norm_backward_op, {b.grad(), b.input(0), weight, b.result(1), b.result(2)},
-                          b.attrs());
-  }
-  for (size_t i = 0; i < 3; ++i) {
-    if (b.wants(i)) b.set(i, std::move(gradients[i]));
-  }
+  if (!b.has(3)) return differentiate_norm(batch_norm_backward_op, b);
+  const ChannelDims channel(b.shape(0));
+  const Tensor scale = rsqrt(b.input(4) + b.attrs().as<BatchNormAttrs>().eps);
+  if (b.wants(0)) b.set(0, b.grad() * reshape(b.has(1) ? scale * b.input(1) : scale, channel.shape));
+  if (b.wants(1))
+    b.set(1, sum(b.grad() * (b.input(0) - reshape(b.input(3), channel.shape)), channel.dims) * scale);
+  if (b.wants(2)) b.set(2, sum(b.grad(), channel.dims));
 }
 
 const OpRegistration batch_norm_ops{&batch_norm_op, &batch_norm_backward_op};
@@ -176,8 +169,10 @@ constexpr Op batch_norm_op{.name = "batch_norm",
                            .saves_inputs = bits(0, 1, 3, 4),
                            .saves_results = bits(1, 2),
                            .auxiliary_results = bits(1, 2)};
-constexpr Op batch_norm_backward_op{
-    .name = "batch_norm_backward", .check = check_batch_norm_backward, .choose = choose_batch_norm_backward};
+constexpr Op batch_norm_backward_op{.name = "batch_norm_backward",
+                                    .check = check_batch_norm_backward,
+                                    .choose = choose_batch_norm_backward,
+                                    .decompose = decompose_batch_norm_backward};
 
 }  // namespace spool::detail
 

@@ -1,5 +1,4 @@
 // layer_norm and rms_norm, and what batch_norm shares with them.
-#include <spool/core/settings.hpp>
 #include <spool/ops/arithmetic.hpp>
 #include <spool/ops/math.hpp>
 #include <spool/ops/norm.hpp>
@@ -34,13 +33,22 @@ Tensor norm_parameter(const char* who, const char* role, const Tensor& parameter
   return parameter.to(dtype);
 }
 
-std::pair<Tensor, Tensor> composed_norm_gradients(const Backward& b, const ComposedNorm& norm) {
-  const auto deviation = [&](const Tensor& t) { return norm.centered ? t - mean(t, norm.dims, true) : t; };
-  const Tensor x = deviation(b.input(0));
-  const Tensor scale = rsqrt(mean(square(x), norm.dims, true) + norm.eps);
+TensorList norm_gradients(Inputs inputs, const DimList& dims, const Shape& weight_shape, bool centered,
+                          double eps) {
+  const auto deviation = [&](const Tensor& t) { return centered ? t - mean(t, dims, true) : t; };
+  const Tensor x = deviation(inputs[1]);
+  const Tensor scale = rsqrt(mean(square(x), dims, true) + eps);
   const Tensor normal = x * scale;
-  const Tensor g = b.has(1) ? b.grad() * reshape(b.input(1), norm.weight_shape) : b.grad();
-  return {scale * (deviation(g) - normal * mean(g * normal, norm.dims, true)), b.grad() * normal};
+  const Tensor g = inputs[2].defined() ? inputs[0] * reshape(inputs[2], weight_shape) : inputs[0];
+  return {scale * (deviation(g) - normal * mean(g * normal, dims, true)), inputs[0] * normal, inputs[0]};
+}
+
+void differentiate_norm(const Op& backward_op, Backward& b) {
+  TensorList gradients =
+      apply_all(backward_op, {b.grad(), b.input(0), b.input(1), b.result(1), b.result(2)}, b.attrs());
+  for (size_t i = 0; i < 3; ++i) {
+    if (b.wants(i)) b.set(i, std::move(gradients[i]));
+  }
 }
 
 namespace {
@@ -127,22 +135,15 @@ void choose_layer_norm_backward(const Call& call, Kernel& kernel) {
   visit_floating(call.in(0).dtype, [&]<class T>(T) { set_layer_norm_backward<T>(call, kernel); });
 }
 
-void layer_norm_backward(Backward& b) {
-  const auto& attrs = b.attrs().as<LayerNormAttrs>();
-  TensorList gradients;
-  if (is_grad_enabled()) {
-    ComposedNorm norm{{}, RowSplit(b.shape(0), attrs.dims).row, attrs.centered != 0, attrs.eps};
-    for (int64_t dim = -attrs.dims; dim < 0; ++dim) norm.dims.push_back(dim);
-    const auto [dx, dweight] = composed_norm_gradients(b, norm);
-    gradients = {dx, dweight, b.grad()};
-  } else {
-    const Tensor weight = b.has(1) ? b.input(1) : Tensor();
-    gradients =
-        apply_all(layer_norm_backward_op, {b.grad(), b.input(0), weight, b.result(1), b.result(2)}, attrs);
-  }
-  for (size_t i = 0; i < 3; ++i) {
-    if (b.wants(i)) b.set(i, std::move(gradients[i]));
-  }
+TensorList decompose_layer_norm_backward(Inputs inputs, const Attrs& settings) {
+  const auto& attrs = settings.as<LayerNormAttrs>();
+  const RowSplit split(inputs[1].shape(), attrs.dims);
+  DimList dims;
+  for (int64_t dim = -attrs.dims; dim < 0; ++dim) dims.push_back(dim);
+  TensorList gradients = norm_gradients(inputs, dims, split.row, attrs.centered != 0, attrs.eps);
+  for (const size_t i : {1U, 2U})
+    gradients[i] = sum(reshape(gradients[i], split.row.inserted(0, split.rows.numel())), 0);
+  return gradients;
 }
 
 const OpRegistration layer_norm_ops{&layer_norm_op, &layer_norm_backward_op};
@@ -174,12 +175,14 @@ Shape shape_of_weight(const char* who, const Tensor& weight) {
 constexpr Op layer_norm_op{.name = "layer_norm",
                            .check = check_layer_norm,
                            .choose = choose_layer_norm,
-                           .backward = layer_norm_backward,
+                           .backward = [](Backward& b) { differentiate_norm(layer_norm_backward_op, b); },
                            .saves_inputs = bits(0, 1),
                            .saves_results = bits(1, 2),
                            .auxiliary_results = bits(1, 2)};
-constexpr Op layer_norm_backward_op{
-    .name = "layer_norm_backward", .check = check_layer_norm_backward, .choose = choose_layer_norm_backward};
+constexpr Op layer_norm_backward_op{.name = "layer_norm_backward",
+                                    .check = check_layer_norm_backward,
+                                    .choose = choose_layer_norm_backward,
+                                    .decompose = decompose_layer_norm_backward};
 
 }  // namespace spool::detail
 

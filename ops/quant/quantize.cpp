@@ -73,7 +73,7 @@ void fake_quantize_backward(Backward& b) {
 }
 
 constexpr Op fake_quantize_op{.name = "fake_quantize",
-                              .compose = compose_fake_quantize,
+                              .decompose = compose_fake_quantize,
                               .backward = fake_quantize_backward,
                               .saves_inputs = bits(0),
                               .keeps_half = true};
@@ -94,7 +94,7 @@ void fake_quantize_by_backward(Backward& b) {
 }
 
 constexpr Op fake_quantize_by_op{.name = "fake_quantize_by",
-                                 .compose = compose_fake_quantize_by,
+                                 .decompose = compose_fake_quantize_by,
                                  .backward = fake_quantize_by_backward,
                                  .saves_inputs = bits(0, 1, 2),
                                  .keeps_half = true};

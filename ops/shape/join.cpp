@@ -37,7 +37,7 @@ void cat_backward(Backward& b) {
   const std::vector<Tensor> pieces = split(b.grad(), sizes, dim);
   for (size_t i = 0; i < pieces.size(); ++i) b.set(i, pieces[i]);
 }
-constexpr Op cat_op{.name = "cat", .compose = join, .backward = cat_backward, .keeps_half = true};
+constexpr Op cat_op{.name = "cat", .decompose = join, .backward = cat_backward, .keeps_half = true};
 
 /// The pieces' sizes are the attrs' owner.
 const std::vector<int64_t>& sizes_in(const Attrs& attrs) {
@@ -65,7 +65,7 @@ void split_backward(Backward& b) {
   }
   b.set(0, cat(pieces, dim));
 }
-constexpr Op split_op{.name = "split", .compose = cut, .backward = split_backward, .keeps_half = true};
+constexpr Op split_op{.name = "split", .decompose = cut, .backward = split_backward, .keeps_half = true};
 
 const OpRegistration join_ops{&cat_op, &split_op};
 

@@ -38,7 +38,7 @@ TensorList compose_frame(Inputs inputs, const Attrs& attrs) {
 void frame_backward(Backward& b) { b.set(0, without_borders(b.grad(), b.attrs().as<Amounts>())); }
 
 constexpr Op frame_op{
-    .name = "pad", .compose = compose_frame, .backward = frame_backward, .keeps_half = true};
+    .name = "pad", .decompose = compose_frame, .backward = frame_backward, .keeps_half = true};
 const OpRegistration pad_ops{&frame_op};
 
 /// For each place of a padded dim, the place that it takes its value from.

@@ -44,7 +44,7 @@ TensorList compose_to_device(Inputs inputs, const Attrs& attrs) {
 void to_device_backward(Backward& b) { b.set(0, b.grad().to(b.attrs().as<ToDeviceAttrs>().from)); }
 
 constexpr Op to_device_op{.name = "to",
-                          .compose = compose_to_device,
+                          .decompose = compose_to_device,
                           .backward = to_device_backward,
                           .keeps_half = true,
                           .sparse = true};

@@ -92,7 +92,7 @@ TensorList unslice(Inputs inputs, const Attrs& attrs) {
 }
 void unslice_backward(Backward& b) { b.set(0, apply_op(slice_op, {b.grad()}, b.attrs())); }
 constexpr Op unslice_op{
-    .name = "slice_backward", .compose = unslice, .backward = unslice_backward, .keeps_half = true};
+    .name = "slice_backward", .decompose = unslice, .backward = unslice_backward, .keeps_half = true};
 void slice_backward(Backward& b) { b.set(0, apply_op(unslice_op, {b.grad()}, b.attrs())); }
 
 const OpRegistration views_ops{&reshape_op, &permute_op, &expand_op, &slice_op, &unslice_op};

@@ -144,7 +144,7 @@ TensorList compose_to_sparse(Inputs inputs, const Attrs& /*attrs*/) {
 }
 void to_sparse_backward(Backward& b) { b.set(0, b.grad()); }
 constexpr Op to_sparse_op{.name = "to_sparse",
-                          .compose = compose_to_sparse,
+                          .decompose = compose_to_sparse,
                           .backward = to_sparse_backward,
                           .keeps_half = true,
                           .sparse = true};

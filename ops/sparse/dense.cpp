@@ -189,7 +189,7 @@ void sum_backward(Backward& b) {
 }
 
 constexpr Op sum_op{.name = "sparse_sum",
-                    .compose = compose_sum,
+                    .decompose = compose_sum,
                     .backward = sum_backward,
                     .saves_inputs = bits(1, 2),
                     .keeps_half = true,

@@ -92,7 +92,7 @@ void product_backward(Backward& b) {
 }
 
 constexpr Op product_op{.name = "sparse_matmul",
-                        .compose = compose_product,
+                        .decompose = compose_product,
                         .backward = product_backward,
                         .saves_inputs = bits(0, 1),
                         .keeps_half = true,

@@ -15,7 +15,7 @@ TensorList compose_values(Inputs inputs, const Attrs& /*attrs*/) {
 }
 void values_backward(Backward& b) { b.set(0, assemble(saved_pattern(b), b.grad())); }
 constexpr Op values_op{.name = "sparse_values",
-                       .compose = compose_values,
+                       .decompose = compose_values,
                        .backward = values_backward,
                        .saves_inputs = bits(1, 2),
                        .keeps_half = true,
@@ -27,7 +27,7 @@ TensorList compose_assemble(Inputs inputs, const Attrs& attrs) {
 }
 void assemble_backward(Backward& b) { b.set(0, values_at(b.grad(), saved_pattern(b))); }
 constexpr Op assemble_op{.name = "sparse_assemble",
-                         .compose = compose_assemble,
+                         .decompose = compose_assemble,
                          .backward = assemble_backward,
                          .saves_inputs = bits(1, 2),
                          .keeps_half = true,

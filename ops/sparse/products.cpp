@@ -233,7 +233,7 @@ void spread_backward(Backward& b) {
 
 // spread_rows_op, with its results as one sliced tensor.
 constexpr Op spread_op{.name = "sparse_gradient",
-                       .compose = compose_spread,
+                       .decompose = compose_spread,
                        .backward = spread_backward,
                        .saves_inputs = all_bits};
 

@@ -149,7 +149,7 @@ void relu_backward_backward(Backward& b) {
 }
 
 constexpr Op relu_backward_op{.name = "sparse_relu_backward",
-                              .compose = compose_relu_backward,
+                              .decompose = compose_relu_backward,
                               .backward = relu_backward_backward,
                               .saves_inputs = bits(0, 2, 3),
                               .keeps_half = true,
@@ -160,7 +160,7 @@ TensorList compose_relu(Inputs inputs, const Attrs& /*attrs*/) {
 }
 void relu_rule(Backward& b) { b.set(0, sparse::relu_backward(b.result(), b.grad())); }
 constexpr Op relu_op{.name = "sparse_relu",
-                     .compose = compose_relu,
+                     .decompose = compose_relu,
                      .backward = relu_rule,
                      .saves_results = bits(0),
                      .keeps_half = true,

@@ -79,7 +79,7 @@ class Lowering {
   void check_missing_gradients(const KeptGradients& kept) const {
     const Graph bare = with_gradients({});
     const Uses uses(bare);
-    const Uses recorded_uses(recording_.graph);
+    const Uses recorded_uses(recorded_);
     for (const StepInput& input : gradient_inputs()) {
       const Subject& subject = recording_.subjects[*input.grad_of];
       if (input.form.defined || subject.argument) continue;
@@ -208,7 +208,7 @@ class Lowering {
 
   /// Without whatever only leads to the other gradients, which no C code can see.
   Graph with_gradients(const KeptGradients& kept) const {
-    Graph graph = recording_.graph;
+    Graph graph = recorded_;
     fix_lengths(graph, plan_.program().graph());
     std::vector<const StepInput*> found(recording_.subjects.size());
     for (const StepInput& input : gradient_inputs()) {
@@ -251,6 +251,7 @@ class Lowering {
   const NamedStep& step_;
   const Plan& plan_;
   const Recording& recording_;
+  const Graph recorded_ = lower_for(target(), recording_.graph);
 };
 
 }  // namespace

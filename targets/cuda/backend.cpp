@@ -28,6 +28,8 @@ class CudaBackend final : public Backend {
     if (bytes > 0) driver::download(to, from, bytes);
   }
 
+  bool has_kernel(const Op& op) const override { return find_kernel(op) != nullptr; }
+
   void run(const Call& call, const Buffers& buffers) override {
     const KernelFn kernel = kernel_of(call.op);
     const std::lock_guard lock(mutex);

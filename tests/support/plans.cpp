@@ -58,7 +58,7 @@ class ArenaOwners {
 }  // namespace
 
 detail::Graph recorded_graph(const CompiledStep& step) {
-  return detail::Step::of(step).last_plan("test").recording().graph;
+  return detail::lower_for(detail::cpu_target(), detail::Step::of(step).last_plan("test").recording().graph);
 }
 
 std::string op_names(const detail::Graph& graph) {

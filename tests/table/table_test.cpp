@@ -163,6 +163,14 @@ TEST_CASE("table: the bits are the same at any thread count") {
   });
 }
 
+TEST_CASE("table: a kernel agrees with its op's decomposition") {
+  for_each_case([](const Row& row, const Case& inputs) {
+    const Tensors by_kernels = result_and_gradients(row, draw_leaves(row, inputs, DType::f32));
+    const detail::ScopedValue decomposing(detail::context.decomposes, true);
+    check_all_close(result_and_gradients(row, draw_leaves(row, inputs, DType::f32)), by_kernels, 1e-4);
+  });
+}
+
 TEST_CASE("table: bad inputs are refused with a clear message") {
   for (const Row& row : table()) {
     for (const Refusal& refusal : row.refusals) {

@@ -50,8 +50,8 @@ bool is_exportable(const CompiledStep& step, std::set<const detail::Op*>& ops_ru
            std::string(error.what()).find("no type for dtype") != std::string::npos));
     return false;
   }
-  for (const auto& instruction : detail::Step::of(step).last_plan("test").recording().graph.code)
-    ops_run.insert(instruction.op);
+  for (const auto& operation : detail::Step::of(step).last_plan("test").recording().graph.operations)
+    ops_run.insert(operation.op);
   return true;
 }
 

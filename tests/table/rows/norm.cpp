@@ -48,6 +48,14 @@ Array batch_norm_of(const Arrays& in) {
   return normalized_over(dims, per_channel(in));
 }
 
+Array group_norm_of(Arrays in) {
+  const Shape shape = in[0].shape;
+  in[0].shape = {shape[0], 2, shape.erased(0).numel() / 2};
+  in[0] = normalized_over({2}, {in[0]});
+  in[0].shape = shape;
+  return map_elements(per_channel(in), [](const Line& v) { return v[0] * v[1] + v[2]; });
+}
+
 /// Inputs: query, key, value, and optionally a mask.
 struct AttentionOf {
   Array operator()(const Arrays& in) const {
@@ -146,6 +154,11 @@ const Rows norm_family([] {
                  {{query, key, reals({2, 4, 3})}, "differ in length"},
                  {{query, key, value, reals({4, 2, 3, 5})}, "does not broadcast"},
                  {{query, key, value, integers({3, 5}, 0, 2)}, "boolean or floating"}}),
+      {.name = "group_norm",
+       .cases = {{reals({3, 4, 5}), reals({4}), reals({4})}, {reals({0, 6}), reals({6}), reals({6})}},
+       .call = [](const Tensors& x) { return group_norm(x[0], 2, x[1], x[2], {.eps = eps}); },
+       .reference = group_norm_of,
+       .refusals = {{{reals({2, 3}), reals({3}), reals({3})}, "multiple of the 2 groups"}}},
       attention(" causal and scaled", {.causal = true, .scale = 0.75}, {{query, key, value}}),
       attention(" with a boolean mask", {.boolean_mask = true},
                 {{query, key, value,

@@ -40,18 +40,23 @@ class Tensor {
   Tensor(const Tensor& other) noexcept : impl_(other.impl_) {
     if (impl_ == nullptr) return;
     impl_->retain();
-    if (detail::any_recording()) copied_from(other);
+    if (detail::any_recording()) [[unlikely]]
+      copied_from(other);
   }
   Tensor(Tensor&& other) noexcept : impl_(std::exchange(other.impl_, nullptr)) {
-    if (other.is_followed() || detail::any_recording()) moved_from(other);
+    if (impl_ != nullptr && (other.is_followed() || detail::any_recording())) [[unlikely]]
+      moved_from(other);
   }
   Tensor& operator=(Tensor other) & noexcept {
     std::swap(impl_, other.impl_);
-    if (is_followed() || detail::any_recording()) assigned_over(other);
+    if (is_followed() || detail::any_recording()) [[unlikely]]
+      assigned_over(other);
     return *this;
   }
   ~Tensor() {
-    if (impl_ != nullptr || is_followed()) drop();
+    if (is_followed()) [[unlikely]]
+      stop_being_followed();
+    if (impl_ != nullptr && impl_->release()) destroy(impl_);
   }
 
   bool defined() const noexcept { return impl_ != nullptr; }
@@ -132,11 +137,12 @@ class Tensor {
  private:
   friend struct detail::TensorImpl;
   friend class detail::Variable;
-  bool is_followed() const noexcept { return __atomic_load_n(&variable_, __ATOMIC_RELAXED) != nullptr; }
+  bool is_followed() const noexcept { return variable_ != nullptr; }
   void copied_from(const Tensor& source) noexcept;
   void moved_from(Tensor& source) noexcept;
   void assigned_over(const Tensor& earlier) noexcept;
-  void drop() noexcept;
+  void stop_being_followed() noexcept;
+  static void destroy(detail::Counted* impl) noexcept;
   void read(const char* who, void* out, size_t count, DType dtype) const;
   void* checked_data(DType dtype, bool writable) const;
   template <class T>

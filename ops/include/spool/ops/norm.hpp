@@ -23,6 +23,12 @@ Tensor rms_norm(const Tensor& x, const Tensor& weight, RmsNormOptions options = 
 Tensor rms_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& weight = {},
                 RmsNormOptions options = {});
 
+using GroupNormOptions = LayerNormOptions;
+/// Normalizes each group of channels of each sample of [batch, channels, ...]; then scales and shifts each
+/// channel.
+Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& weight = {}, const Tensor& bias = {},
+                  GroupNormOptions options = {});
+
 struct BatchNormOptions {
   bool training = false;
   double momentum = 0.1;
