@@ -1,10 +1,12 @@
 #include "tests/support/op_manual.hpp"
 
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
 
 #include "tests/support/paths.hpp"
+#include "tests/table/table.hpp"
 
 namespace spool::test {
 namespace {
@@ -114,11 +116,15 @@ void DtypeProbes::probe(const std::string& python, const std::string& source, Ex
   if (of_csr.defined()) CHECK(is_close(of_csr, attempt(expression, taken[0])));
 }
 
-void DtypeProbes::check_manual_is_complete(const std::set<std::string>& exempt) const {
+void DtypeProbes::check_manual_is_complete(const std::set<std::string>& exempt) {
   const std::set<std::string> declared = public_op_names();
   for (const std::string& name : declared) {
     CHECK_MESSAGE(manual_.contains(name), name, " has no row in docs/ops.md");
-    CHECK_MESSAGE(probed_.contains(name) != exempt.contains(name), name, " has no probe in dtypes_test.cpp");
+    if (probed_.contains(name) || exempt.contains(name)) continue;
+    const auto row =
+        std::ranges::find(table(), name, [](const Row& each) { return leading_name(each.name); });
+    REQUIRE_MESSAGE(row != table().end(), name, " has no row in the op table");
+    probe("", name, [&] { return row->call(draw(row->cases.at(0), dtype)); });
   }
   for (const auto& row : manual_)
     CHECK_MESSAGE(declared.contains(row.first), "docs/ops.md lists ", row.first, ", which no header has");

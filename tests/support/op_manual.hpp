@@ -15,8 +15,9 @@ class DtypeProbes {
   void probe(const std::string& python, const std::string& source, Expression expression);
   /// Spool takes every dtype that PyTorch takes, and gives the same result.
   void promotes(const std::string& python, Expression expression);
-  /// Each function of the public op headers has a row, and each row has had a probe or is `exempt`.
-  void check_manual_is_complete(const std::set<std::string>& exempt) const;
+  /// Each function of the public op headers has a row. One that has had no probe, and is not `exempt`, is
+  /// probed through the op table.
+  void check_manual_is_complete(const std::set<std::string>& exempt);
 
   /// The first three hold `dtype`, with the values that dtypes.py gives them. `t` is also tried as CSR.
   Tensor t, u, v;
