@@ -1,4 +1,4 @@
-// All that the library asks of the operating system. One file for each system implements it.
+// What the library asks of the operating system. One file for each system implements it.
 #pragma once
 #include <cstdint>
 #include <cstdio>
@@ -62,6 +62,8 @@ class StopSignals {
 
 /// 0 unless `out` is a terminal that can wipe a line.
 size_t terminal_columns(std::FILE* out);
+/// Large tables and weights are otherwise slowed by misses in the address translation cache.
+void ask_for_huge_pages(void* block, size_t bytes);
 /// Fewer than `cores` if a container's CPU quota is less.
 int cores_within_quota(int cores);
 /// Has the child of each later fork call `handler`.

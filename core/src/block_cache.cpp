@@ -1,11 +1,10 @@
 #include "core/internal/block_cache.hpp"
 
-#include <sys/mman.h>
-
 #include <cstdint>
 #include <cstdlib>
 
 #include "core/internal/fail.hpp"
+#include "core/internal/system.hpp"
 
 namespace spool::detail {
 namespace {
@@ -24,16 +23,6 @@ struct CloseAtThreadExit {
     block_cache.room = 0;
   }
 };
-
-/// Large tables and weights are otherwise slowed by misses in the address translation cache.
-void ask_for_huge_pages([[maybe_unused]] void* block, [[maybe_unused]] size_t bytes) {
-#ifdef MADV_HUGEPAGE
-  constexpr size_t huge_page = size_t{2} << 20;
-  const size_t skipped = -reinterpret_cast<uintptr_t>(block) % huge_page;
-  if (bytes < skipped + huge_page) return;
-  madvise(static_cast<char*>(block) + skipped, (bytes - skipped) / huge_page * huge_page, MADV_HUGEPAGE);
-#endif
-}
 
 }  // namespace
 

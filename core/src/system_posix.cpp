@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -157,6 +158,15 @@ size_t terminal_columns(std::FILE* out) {
     return 0;
   winsize size{};
   return ioctl(fileno(out), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+void ask_for_huge_pages([[maybe_unused]] void* block, [[maybe_unused]] size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr size_t huge_page = size_t{2} << 20;
+  const size_t skipped = -reinterpret_cast<uintptr_t>(block) % huge_page;
+  if (bytes < skipped + huge_page) return;
+  madvise(static_cast<char*>(block) + skipped, (bytes - skipped) / huge_page * huge_page, MADV_HUGEPAGE);
+#endif
 }
 
 int cores_within_quota(int cores) {

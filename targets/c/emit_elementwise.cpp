@@ -125,7 +125,7 @@ CKernels elementwise_kernels() {
                    {&next_key_op, emit_next_key}, {&rand_op, emit_random},
                    {&randn_op, emit_random},      {&randint_op, emit_random},
                    {&dropout_op, emit_dropout},   {&elementwise_chain_op, emit_chain}};
-  for (const auto& row : parameter_counts()) kernels.push_back({row.first, emit_elementwise});
+  for (const auto& row : parameter_counts()) kernels[row.first] = emit_elementwise;
   return kernels;
 }
 

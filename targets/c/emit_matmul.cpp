@@ -84,9 +84,10 @@ void emit_update(Emitter& emitter, const Instruction& instruction) {
 
   std::vector<std::string> arguments{update_settings(emitter, attrs),
                                      emitter.element(instruction.inputs[updated.size() + 1])};
+  const std::string begin = "begin_" + (traits.clock_size > 0 ? rule : typed("update", dtype));
   if (traits.clock_size > 0) arguments.push_back(emitter.pointer(updated.back()));
-  emitter.declare(fmt::format("const {} step = {}", typed("update_step", dtype),
-                              emitter.invocation("begin_" + rule, arguments)));
+  emitter.declare(
+      fmt::format("const {} step = {}", typed("update_step", dtype), emitter.invocation(begin, arguments)));
   if (updated[0].type.numel == 0) return emitter.line("(void)step;");
 
   const auto update = [&](const std::string& element, const std::string& at) {

@@ -30,8 +30,11 @@ void emit_reduction(Emitter& emitter, const Instruction& instruction) {
     return call_on_lines(emitter, is_floating(first_dtype(instruction)) ? op->name : "whole_sum", instruction,
                          extent);
   }
-  call_on_lines(emitter, op == &amax_op || op == &amin_op ? "extremes" : "extreme_places", instruction,
-                extent, op == &amax_op || op == &argmax_op);
+  const bool gives_values = op == &amax_op || op == &amin_op;
+  const std::string out = emitter.pointer(instruction.results[0]);
+  emitter.call(typed("extremes", first_dtype(instruction)), instruction.inputs, gives_values ? out : "NULL",
+               gives_values ? "NULL" : out, extent.outer, extent.size, extent.inner,
+               op == &amax_op || op == &argmax_op);
 }
 
 void emit_cumsum(Emitter& emitter, const Instruction& instruction) {

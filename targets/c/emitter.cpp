@@ -141,17 +141,17 @@ std::string element_bytes(const Value& value) {
   return value.present() ? fmt::format("sizeof({})", type_of(value.type.dtype)) : "0";
 }
 
-const CKernel* kernel_for(const Op& op) {
-  static const std::map<const Op*, CKernel> table = [] {
-    std::map<const Op*, CKernel> all;
+CKernel kernel_for(const Op& op) {
+  static const CKernels table = [] {
+    CKernels all;
     for (const auto family : {conv_kernels, elementwise_kernels, index_kernels, matmul_kernels, norm_kernels,
                               quant_kernels, reduce_kernels}) {
-      for (const CKernel& kernel : family()) all.emplace(kernel.op, kernel);
+      all.merge(family());
     }
     return all;
   }();
   const auto found = table.find(&op);
-  return found == table.end() ? nullptr : &found->second;
+  return found == table.end() ? nullptr : found->second;
 }
 
 }  // namespace spool::detail::c

@@ -13,8 +13,7 @@
 
 namespace spool::detail::c {
 
-/// What the code so far refers to, and therefore must be defined. All else is left out, as compilers warn of
-/// it.
+/// What the code so far refers to. Only this is defined, since compilers warn of what is not used.
 struct Used {
   std::vector<std::string> pieces;  ///< Of the library.
   std::set<std::string> arrays;
@@ -95,12 +94,8 @@ std::string element_bytes(const Value& value);
 std::string conv_shape(Emitter& emitter, const ConvAttrs& attrs, const Shape& image, int64_t filters);
 std::string pool_shape(Emitter& emitter, const Instruction& instruction);
 
-struct CKernel {
-  const Op* op;
-  void (*emit)(Emitter&, const Instruction&);
-};
-
-using CKernels = std::vector<CKernel>;
+using CKernel = void (*)(Emitter&, const Instruction&);
+using CKernels = std::map<const Op*, CKernel>;
 CKernels conv_kernels();
 CKernels elementwise_kernels();
 CKernels index_kernels();
@@ -110,6 +105,6 @@ CKernels quant_kernels();
 CKernels reduce_kernels();
 
 /// Null for an op that cannot be exported.
-const CKernel* kernel_for(const Op& op);
+CKernel kernel_for(const Op& op);
 
 }  // namespace spool::detail::c

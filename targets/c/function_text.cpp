@@ -58,7 +58,7 @@ class FunctionWriter {
   std::string statements(const Instruction& instruction, Checks::Role role) {
     if (!has_work(instruction)) return "";
     emitter_.on_failure = role.failure == Checks::Failure::skips ? "skipped = 1;" : "goto refused;";
-    kernel_for(*instruction.op)->emit(emitter_, instruction);
+    kernel_for (*instruction.op)(emitter_, instruction);
     const std::string code = emitter_.take(role.left_out_if_skipped ? "!skipped" : "");
     return code.empty() ? "" : "\n" + summary_of(instruction) + code;
   }

@@ -1,5 +1,7 @@
 // The optimizers' updates, as a template: see formulas.h and ops/internal/updates.hpp.
-// begin_RULE() runs once for a parameter, and advances its clock; RULE() then runs on each element.
+// begin_update() runs once for a parameter, or begin_RULE() if it has a clock to advance. RULE() then runs on
+// each element.
+
 // Dtypes: f32 f64
 
 // --- update_step begin_update: update_settings
@@ -38,10 +40,6 @@ SPOOL_FORMULA scalar TYPED(adjusted)(const TYPED(update_step) * step, scalar gra
 SPOOL_FORMULA scalar TYPED(blend_into)(scalar* average, scalar keep, scalar take, scalar value) {
   const scalar sum = keep * *average + take * value;
   return *average = TYPED(is_tiny)(sum) ? 0 : sum;
-}
-// --- begin_sgd: update_step update_settings
-SPOOL_FORMULA TYPED(update_step) TYPED(begin_sgd)(const update_settings* settings, double rate) {
-  return TYPED(begin_update)(settings, rate);
 }
 // --- sgd: update_step adjusted
 SPOOL_FORMULA void TYPED(sgd)(const TYPED(update_step) * step, scalar gradient, scalar* parameter) {
@@ -93,10 +91,6 @@ SPOOL_FORMULA void TYPED(adagrad)(const TYPED(update_step) * step, scalar gradie
                                   scalar* sum) {
   const scalar g = TYPED(adjusted)(step, gradient, *parameter);
   *parameter -= step->rate * (g / (MATH(sqrt)(TYPED(blend_into)(sum, 1, g, g)) + step->eps));
-}
-// --- begin_rmsprop: update_step update_settings
-SPOOL_FORMULA TYPED(update_step) TYPED(begin_rmsprop)(const update_settings* settings, double rate) {
-  return TYPED(begin_update)(settings, rate);
 }
 // --- rmsprop: update_step adjusted blend_into at_least
 // `momentum` and `grad_avg` are null where the settings do not need them.

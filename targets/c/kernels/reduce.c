@@ -30,31 +30,19 @@ static void TYPED(whole_sum)(const scalar* x, int64_t* y, size_t outer, size_t s
 
 // Dtypes: f32 f64 i8 u8 i32 i64
 
-// --- extreme_place: is_nan
-// The place of the first NaN, or else of the first extreme.
-static size_t TYPED(extreme_place)(const scalar* x, size_t size, size_t stride, int largest) {
-  size_t best = 0;
-  for (size_t i = 1; i < size && !TYPED(is_nan)(x[best * stride]); ++i) {
-    const scalar value = x[i * stride];
-    if (TYPED(is_nan)(value) || (largest ? value > x[best * stride] : value < x[best * stride])) best = i;
-  }
-  return best;
-}
-
-// --- extremes: line_start extreme_place
-static void TYPED(extremes)(const scalar* x, scalar* y, size_t outer, size_t size, size_t inner,
-                            int largest) {
+// --- extremes: line_start is_nan
+// Of each line, the first NaN or else the first extreme. Either result may be null.
+static void TYPED(extremes)(const scalar* x, scalar* values, int64_t* places, size_t outer, size_t size,
+                            size_t inner, int largest) {
   for (size_t line = 0; line < outer * inner; ++line) {
     const scalar* first = x + line_start(line, size, inner);
-    y[line] = first[TYPED(extreme_place)(first, size, inner, largest) * inner];
-  }
-}
-
-// --- extreme_places: extreme_place line_start
-static void TYPED(extreme_places)(const scalar* x, int64_t* y, size_t outer, size_t size, size_t inner,
-                                  int largest) {
-  for (size_t line = 0; line < outer * inner; ++line) {
-    y[line] = (int64_t)TYPED(extreme_place)(x + line_start(line, size, inner), size, inner, largest);
+    size_t best = 0;
+    for (size_t i = 1; i < size && !TYPED(is_nan)(first[best * inner]); ++i) {
+      const scalar value = first[i * inner], held = first[best * inner];
+      if (TYPED(is_nan)(value) || (largest ? value > held : value < held)) best = i;
+    }
+    if (values != NULL) values[line] = first[best * inner];
+    if (places != NULL) places[line] = (int64_t)best;
   }
 }
 

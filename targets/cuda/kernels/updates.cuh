@@ -21,11 +21,11 @@ const UpdateStep* begin_update(Job& job) {
   for_each(job, 1, [=] SPOOL_DEVICE(int64_t /*only*/) {
     using namespace formulas;
     switch (rule) {
-      case UpdateRule::sgd: *step = begin_sgd_f32(&settings, *rate); break;
+      case UpdateRule::sgd:
+      case UpdateRule::rmsprop: *step = begin_update_f32(&settings, *rate); break;
       case UpdateRule::sgd_momentum: *step = begin_sgd_momentum_f32(&settings, *rate, clock); break;
       case UpdateRule::adam: *step = begin_adam_f32(&settings, *rate, clock); break;
       case UpdateRule::adagrad: *step = begin_adagrad_f32(&settings, *rate, clock); break;
-      case UpdateRule::rmsprop: *step = begin_rmsprop_f32(&settings, *rate); break;
     }
   });
   return step;
