@@ -2,6 +2,8 @@
 #pragma once
 #include <spool/compiler/step_report.hpp>
 
+#include <chrono>
+
 #include "compiler/internal/checks.hpp"
 #include "compiler/internal/memory_plan.hpp"
 
@@ -29,7 +31,8 @@ class Executable {
   /// arena and it may not grow.
   bool adapt(bool may_grow) { return !lengths_changed_ || follow_lengths(may_grow); }
   virtual Outcome run() noexcept = 0;
-  virtual void copy_output(size_t output, void* to) const noexcept = 0;
+  /// This one copies on the host.
+  virtual void copy_output(size_t output, void* to) const noexcept;
 
   void time_kernels(bool on);
   /// All but what the step counts.
@@ -49,6 +52,11 @@ class Executable {
   virtual Needs choose(size_t place) = 0;
   /// Sets `memory_`, and allocates it.
   virtual void lay_out() = 0;
+  virtual std::byte* address_of(const Value& value) const { return bases_[value.buffer] + value.offset; }
+  /// The part of Graph::undo that is in host memory.
+  void restore_host_state() const noexcept;
+  /// Adds the time since `start` to the instruction's.
+  void note_time(size_t place, std::chrono::steady_clock::time_point start) noexcept;
 
   Graph graph_;
   Checks checks_;

@@ -27,6 +27,9 @@ class Rewriter {
   void note_edit() { edited_ = true; }
   /// After an edit, removes what was dropped and forgets the uses.
   bool settle();
+  /// The only reader of a value that fills its buffer, if nothing else writes that reader's results: the
+  /// value's maker could then write them instead. Otherwise null.
+  Instruction* sole_follower(const Value& value);
   bool can_fuse(const Instruction& fused) const {
     return target.has_kernel(*fused.op) && target.accepts(graph, fused);
   }

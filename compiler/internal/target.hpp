@@ -30,10 +30,11 @@ void optimize(Graph& graph, const Target& target);
 class DeviceTarget : public Target {
  public:
   std::unique_ptr<Executable> prepare(const ValueGraph& recorded, bool optimizes) const;
+  /// The last part of that, for a graph that is through its passes.
+  virtual std::unique_ptr<Executable> make_executable(Graph graph) const = 0;
 
  protected:
   ~DeviceTarget() = default;
-  virtual std::unique_ptr<Executable> make_executable(Graph graph) const = 0;
 };
 
 /// Defined in targets/cpu.

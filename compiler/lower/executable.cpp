@@ -119,6 +119,23 @@ bool Executable::follow_lengths(bool may_grow) {
   return true;
 }
 
+void Executable::copy_output(size_t output, void* to) const noexcept {
+  const Value& value = graph_.outputs[output];
+  if (value.type.numel > 0) std::memcpy(to, address_of(value), static_cast<size_t>(value.type.span_bytes()));
+}
+
+void Executable::restore_host_state() const noexcept {
+  for (const auto& [state, saved] : graph_.undo) {
+    if (graph_.buffers[state.buffer].device == Device::cpu)
+      std::memcpy(address_of(state), address_of(saved), static_cast<size_t>(state.type.span_bytes()));
+  }
+}
+
+void Executable::note_time(size_t place, std::chrono::steady_clock::time_point start) noexcept {
+  microseconds_[place] +=
+      std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
+}
+
 void Executable::time_kernels(bool on) {
   microseconds_.assign(on ? graph_.code.size() : 0, 0);
   timed_runs_ = 0;

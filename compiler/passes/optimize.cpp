@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "compiler/internal/passes.hpp"
 
 namespace spool::detail {
@@ -7,6 +9,13 @@ bool Rewriter::settle() {
   std::erase_if(graph.code, [](const Instruction& instruction) { return instruction.op == nullptr; });
   uses_.reset();
   return true;
+}
+
+Instruction* Rewriter::sole_follower(const Value& value) {
+  const std::optional<size_t> place = uses().sole_consumer(value.buffer);
+  if (!place || graph.code[*place].op == nullptr || !graph.covers_buffer(value)) return nullptr;
+  const auto is_own = [&](const Value& result) { return uses().producer(result.buffer) == place; };
+  return std::ranges::all_of(graph.code[*place].results, is_own) ? &graph.code[*place] : nullptr;
 }
 
 void simplify(Rewriter& rewriter) {

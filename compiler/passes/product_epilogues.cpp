@@ -7,22 +7,14 @@
 namespace spool::detail {
 namespace {
 
-/// The elementwise instruction that alone reads the product at `index`, if the product could write that
-/// instruction's result instead, element for element.
-Instruction* follower_of(Graph& graph, const Uses& uses, size_t index) {
-  const Instruction& product = graph.code[index];
-  if ((product.op != &product_op && product.op != &product_add_op) ||
-      !graph.covers_buffer(product.results[0]))
-    return nullptr;
-  const std::optional<size_t> reader = uses.sole_consumer(product.results[0].buffer);
-  if (!reader) return nullptr;
-  Instruction& follower = graph.code[*reader];
-  if (follower.op == nullptr || follower.op->block == nullptr) return nullptr;
-  const Value& result = follower.results[0];
-  const Operand& made = product.results[0].type;
-  const bool fits =
-      result.type.contiguous && result.type.numel == made.numel && result.type.dtype == made.dtype;
-  return fits && uses.producer(result.buffer) == reader ? &follower : nullptr;
+/// The elementwise instruction that alone reads a product, if the product could write that instruction's
+/// result instead, element for element.
+Instruction* follower_of(Rewriter& rewriter, const Instruction& product) {
+  if (product.op != &product_op && product.op != &product_add_op) return nullptr;
+  Instruction* follower = rewriter.sole_follower(product.results[0]);
+  if (follower == nullptr || follower->op->block == nullptr) return nullptr;
+  const Operand &made = product.results[0].type, &result = follower->results[0].type;
+  return result.contiguous && result.numel == made.numel && result.dtype == made.dtype ? follower : nullptr;
 }
 
 /// Whether the follower's input `i` is the product's result, in its order.
@@ -69,10 +61,8 @@ bool is_laid_out_as(const Operand& operand, const Operand& product) {
 
 void absorb_one_add(Rewriter& rewriter) {
   Graph& graph = rewriter.graph;
-  const Uses& uses = rewriter.uses();
-  for (size_t index = 0; index < graph.code.size(); ++index) {
-    Instruction& product = graph.code[index];
-    Instruction* add = follower_of(graph, uses, index);
+  for (Instruction& product : graph.code) {
+    Instruction* add = follower_of(rewriter, product);
     if (add == nullptr || add->op != &add_op || product.op != &product_op) continue;
     const size_t side = takes_whole(graph, *add, 0, product) ? 0 : 1;
     if (!takes_whole(graph, *add, side, product)) continue;
@@ -97,10 +87,8 @@ void fuse_product_adds(Rewriter& rewriter) {
 
 void fuse_product_activations(Rewriter& rewriter) {
   Graph& graph = rewriter.graph;
-  const Uses& uses = rewriter.uses();
-  for (size_t index = 0; index < graph.code.size(); ++index) {
-    Instruction& product = graph.code[index];
-    Instruction* follower = follower_of(graph, uses, index);
+  for (Instruction& product : graph.code) {
+    Instruction* follower = follower_of(rewriter, product);
     if (follower == nullptr) continue;
     if (follower->inputs.size() == 1 && takes_whole(graph, *follower, 0, product)) {
       absorb_follower(rewriter, product, *follower,

@@ -6,22 +6,14 @@ namespace spool::detail {
 namespace {
 
 /// The only reader of `value`, if it reads all of that and nothing else, and its results can be made earlier.
-Instruction* sole_follower(Graph& graph, const Uses& uses, const Value& value) {
-  const std::optional<size_t> place = uses.sole_consumer(value.buffer);
-  if (!place) return nullptr;
-  Instruction& reader = graph.code[*place];
-  if (reader.inputs.size() != 1 || !graph.covers_buffer(reader.inputs[0]) || !graph.covers_buffer(value) ||
-      reader.op->can_fail || reader.op->has_effects) {
-    return nullptr;
-  }
-  for (const Value& result : reader.results) {
-    if (uses.producer(result.buffer) != place) return nullptr;
-  }
-  return &reader;
+Instruction* plain_follower(Rewriter& rewriter, const Value& value) {
+  Instruction* reader = rewriter.sole_follower(value);
+  if (reader == nullptr || reader->op->can_fail || reader->op->has_effects) return nullptr;
+  return reader->inputs.size() == 1 && rewriter.graph.covers_buffer(reader->inputs[0]) ? reader : nullptr;
 }
 
 void take_in_pool(Rewriter& rewriter, Instruction& conv, FusedConv& fused) {
-  Instruction* pool = sole_follower(rewriter.graph, rewriter.uses(), conv.results[0]);
+  Instruction* pool = plain_follower(rewriter, conv.results[0]);
   if (pool == nullptr || pool->op != &max_pool_op || pool->inputs[0] != conv.results[0] ||
       !suits_pooling_in_scratch(fused.conv, conv.inputs[0].type, conv.results[0].type)) {
     return;
@@ -33,7 +25,7 @@ void take_in_pool(Rewriter& rewriter, Instruction& conv, FusedConv& fused) {
 
 void take_in_activation(Rewriter& rewriter, Instruction& conv, FusedConv& fused) {
   Value& result = conv.results[0];
-  Instruction* activation = sole_follower(rewriter.graph, rewriter.uses(), result);
+  Instruction* activation = plain_follower(rewriter, result);
   if (activation == nullptr || activation->op->block == nullptr) return;
   // Their shape may differ from the convolution's, as after conv1d or flatten.
   const Value& to = activation->results[0];

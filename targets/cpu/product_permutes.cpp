@@ -24,21 +24,17 @@ std::optional<Operand> layout_after_copy(const Operand& made, const Operand& rea
 }  // namespace
 
 void fuse_product_permutes(Rewriter& rewriter) {
-  Graph& graph = rewriter.graph;
-  const Uses& uses = rewriter.uses();
-  for (Instruction& product : graph.code) {
+  for (Instruction& product : rewriter.graph.code) {
     if (product.op != &product_op) continue;
     Value& made = product.results[0];
-    const std::optional<size_t> reader = uses.sole_consumer(made.buffer);
-    if (!reader || made.type.dtype != DType::f32 || !graph.covers_buffer(made)) continue;
-    Instruction& copy = graph.code[*reader];
-    if (copy.op != &copy_op || uses.producer(copy.results[0].buffer) != reader) continue;
-    const Value& copied = copy.results[0];
-    const std::optional<Operand> layout = layout_after_copy(made.type, copy.inputs[0].type, copied.type);
+    Instruction* copy = rewriter.sole_follower(made);
+    if (copy == nullptr || copy->op != &copy_op || made.type.dtype != DType::f32) continue;
+    const Value& copied = copy->results[0];
+    const std::optional<Operand> layout = layout_after_copy(made.type, copy->inputs[0].type, copied.type);
     // The kernel stores whole vectors of a row.
     if (!layout || layout->strides.back() != 1) continue;
     made = {copied.buffer, copied.offset, *layout};
-    rewriter.drop(copy);
+    rewriter.drop(*copy);
   }
 }
 

@@ -1,10 +1,133 @@
-#include "compiler/internal/target.hpp"
+// The CPU as a target. It runs a graph as a flat list of kernels, already chosen, over one arena.
+#include <list>
 
+#include "compiler/internal/executable.hpp"
+#include "core/internal/random_state.hpp"
+#include "targets/cpu/fused_kernels.hpp"
 #include "targets/cpu/passes.hpp"
-#include "targets/cpu/program.hpp"
 
 namespace spool::detail {
 namespace {
+
+class Program final : public Executable {
+ public:
+  explicit Program(Graph graph);
+
+  Outcome run() noexcept override;
+
+ private:
+  struct Launch {
+    Buffers buffers;
+    Kernel kernel;
+  };
+  /// An operand whose address changes from call to call.
+  struct Patch {
+    void** operand;
+    BufferId buffer;
+    int64_t offset;
+  };
+
+  Needs choose(size_t place) override;
+  void lay_out() override;
+
+  std::vector<Launch> launches_;
+  std::list<BlockChain> chains_;
+  std::vector<void*> operands_;
+  std::vector<Patch> patches_;
+  Ref<Storage> arena_;
+  BufferId random_state_ = no_buffer;
+};
+
+Program::Program(Graph graph) : Executable(std::move(graph)) {
+  add_undo(graph_);
+  launches_.resize(graph_.code.size());
+  size_t operand_count = 0;
+  for (const Instruction& instruction : graph_.code)
+    operand_count += instruction.inputs.size() + instruction.results.size();
+  operands_.resize(operand_count);
+  build();
+}
+
+Program::Needs Program::choose(size_t place) {
+  const Instruction& instruction = graph_.code[place];
+  Kernel& kernel = launches_[place].kernel;
+  kernel.scratch_bytes = kernel.multiply_adds = 0;
+  const InstructionCall operands(instruction);
+  const Op& op = *instruction.op;
+  if (!has_work(instruction)) {
+    kernel.set([](const Buffers& /*buffers*/) {});
+  } else if (&op == &elementwise_chain_op) {
+    chains_.emplace_back(instruction, kernel);
+  } else if (has_epilogue(op)) {
+    choose_f32_product(operands.call(), kernel, &op == &product_relu_op);
+  } else {
+    (&op == &product_update_op ? choose_product_update : op.choose)(operands.call(), kernel);
+  }
+  return {kernel.scratch_bytes, kernel.multiply_adds};
+}
+
+void Program::lay_out() {
+  MemoryPlan memory = plan_memory(graph_, scratch_bytes_);
+  arena_ = Storage::allocate(memory.arena_bytes, Device::cpu);
+  memory_ = std::move(memory);
+  // Touching the pages now keeps page faults out of the first call.
+  std::memset(arena_->data, 0, static_cast<size_t>(arena_->bytes));
+  for (BufferId id = 0; id < graph_.buffers.size(); ++id) {
+    const Buffer& buffer = graph_.buffers[id];
+    if (buffer.kind == Buffer::Kind::temporary) bases_[id] = arena_->data + memory_.buffer_offsets[id];
+    if (buffer.kind == Buffer::Kind::lasting) bases_[id] = buffer.storage->data;
+    if (buffer.kind == Buffer::Kind::random_state) random_state_ = id;
+  }
+  patches_.clear();
+  void** next = operands_.data();
+  const auto resolve = [&](const std::vector<Value>& values) {
+    void** first = next;
+    for (const Value& value : values) {
+      const Buffer::Kind kind = value.present() ? graph_.buffers[value.buffer].kind : Buffer::Kind::temporary;
+      if (kind == Buffer::Kind::argument || kind == Buffer::Kind::random_state) {
+        patches_.push_back({next, value.buffer, value.offset});
+      } else if (value.present()) {
+        *next = address_of(value);
+      }
+      ++next;
+    }
+    return first;
+  };
+  for (size_t place = 0; place < graph_.code.size(); ++place) {
+    launches_[place].buffers = {resolve(graph_.code[place].inputs), resolve(graph_.code[place].results),
+                                arena_->data + memory_.scratch_offsets[place]};
+  }
+}
+
+Outcome Program::run() noexcept {
+  if (random_state_ != no_buffer) bases_[random_state_] = reinterpret_cast<std::byte*>(random_state_data());
+  for (const Patch& patch : patches_) *patch.operand = bases_[patch.buffer] + patch.offset;
+  const bool timed = !microseconds_.empty();
+  timed_runs_ += timed ? 1 : 0;
+  Outcome outcome;
+  const auto launch = [&](size_t place) {
+    Launch& next = launches_[place];
+    if (!timed) return next.kernel.run(next.buffers, outcome.fault);
+    const auto start = std::chrono::steady_clock::now();
+    const bool ok = next.kernel.run(next.buffers, outcome.fault);
+    note_time(place, start);
+    return ok;
+  };
+  for (size_t place = 0; place < checks_.end; ++place) {
+    if (launch(place)) continue;
+    if (checks_.roles[place].failure == Checks::Failure::refuses) {
+      if (outcome.fault.who == nullptr) outcome.fault.who = graph_.code[place].op->name;
+      restore_host_state();
+      return outcome;
+    }
+    outcome = {.skipped = true};
+  }
+  if (outcome.skipped) restore_host_state();
+  for (size_t place = checks_.end, end = launches_.size(); place < end; ++place) {
+    if (!outcome.skipped || !checks_.roles[place].left_out_if_skipped) launch(place);
+  }
+  return outcome;
+}
 
 class CpuTarget final : public DeviceTarget {
   bool has_kernel(const Op& op) const override {

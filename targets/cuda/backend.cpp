@@ -4,7 +4,7 @@
 #include "targets/cuda/allocator.hpp"
 #include "targets/cuda/driver.hpp"
 #include "targets/cuda/job.hpp"
-#include "targets/cuda/passes.hpp"
+#include "targets/cuda/program.hpp"
 
 namespace spool::detail::gpu {
 namespace {

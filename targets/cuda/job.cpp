@@ -35,8 +35,9 @@ void refuse_op(const Op& op) { fail(op.name, "has no CUDA kernel; move its input
 KernelFn find_kernel(const Op& op) {
   static const auto& table = *[] {
     auto* all = new std::unordered_map<const Op*, KernelFn>;  // never freed: destructors may still run ops
-    for (const KernelTable& part : {pointwise_kernels(), dense_kernels(), indexed_kernels()})
-      all->insert(part.begin(), part.end());
+    for (const KernelTable& part : {pointwise_kernels(), dense_kernels(), indexed_kernels()}) {
+      for (const std::span<const KernelRow> family : part) all->insert(family.begin(), family.end());
+    }
     return all;
   }();
   const auto found = table.find(&op);

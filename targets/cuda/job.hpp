@@ -68,7 +68,9 @@ class Job : public LaunchMode {
 };
 
 using KernelFn = void (*)(Job& job);
-using KernelTable = std::vector<std::pair<const Op*, KernelFn>>;
+using KernelRow = std::pair<const Op*, KernelFn>;
+/// The rows of several families.
+using KernelTable = std::vector<std::span<const KernelRow>>;
 
 [[noreturn]] void refuse_op(const Op& op);
 /// Null for an op that has none.

@@ -1,11 +1,9 @@
 #include "targets/cuda/program.hpp"
 
 #include <algorithm>
-#include <chrono>
 
 #include "core/internal/random_state.hpp"
 #include "ops/internal/transfer.hpp"
-#include "targets/cuda/passes.hpp"
 
 namespace spool::detail::gpu {
 namespace {
@@ -157,8 +155,7 @@ void DeviceProgram::start_instruction(size_t place) {
   }
   if (microseconds_.empty()) return;
   driver::synchronize();
-  microseconds_[place] +=
-      std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
+  note_time(place, start);
 }
 
 void DeviceProgram::Work::add(std::function<void()> start, std::vector<Access> touched) {
@@ -230,14 +227,6 @@ void DeviceProgram::start_device_part() {
   start_graph_();
 }
 
-void DeviceProgram::restore_host_state() const {
-  for (const Undo& undo : graph_.undo) {
-    if (!is_on_device(undo.state.buffer))
-      std::memcpy(address_of(undo.state), address_of(undo.saved),
-                  static_cast<size_t>(undo.state.type.span_bytes()));
-  }
-}
-
 Outcome DeviceProgram::run_parts() {
   host_fault_ = {};
   for (size_t place = 0; place < host_end_; ++place) {
@@ -270,11 +259,8 @@ Outcome DeviceProgram::run() noexcept {
 
 void DeviceProgram::copy_output(size_t output, void* to) const noexcept {
   const Value& value = graph_.outputs[output];
+  if (!is_on_device(value.buffer)) return Executable::copy_output(output, to);
   const Move move{to, address_of(value), value.type.span_bytes()};
-  if (!is_on_device(value.buffer)) {
-    if (move.bytes > 0) std::memcpy(to, move.from, static_cast<size_t>(move.bytes));
-    return;
-  }
   const std::lock_guard lock(device_mutex());
   try {
     move_all({}, {&move, 1});

@@ -2,11 +2,18 @@
 // places, starts one CUDA graph, and waits only until that has passed its checks.
 #pragma once
 #include "compiler/internal/executable.hpp"
+#include "compiler/internal/target.hpp"
 #include "targets/cuda/dependencies.hpp"
 #include "targets/cuda/driver.hpp"
 #include "targets/cuda/step_kernels.hpp"
 
 namespace spool::detail::gpu {
+
+const DeviceTarget& target();
+
+/// Moves the instructions that read or write host memory to the front, and gives their number. Refuses a
+/// graph in which the host would have to wait for the device.
+size_t put_host_work_first(Graph& graph);
 
 class DeviceProgram final : public Executable {
  public:
@@ -29,7 +36,7 @@ class DeviceProgram final : public Executable {
 
   bool is_on_device(BufferId buffer) const { return graph_.buffers[buffer].device != Device::cpu; }
   bool has_device_checks() const { return checks_.end > host_end_; }
-  std::byte* address_of(const Value& value) const;
+  std::byte* address_of(const Value& value) const override;
   Status* status() const { return reinterpret_cast<Status*>(status_->data); }
   Gate gate_of(size_t place) const;
 
@@ -41,7 +48,6 @@ class DeviceProgram final : public Executable {
   Outcome run_parts();
   void start_device_part();
   void move_arguments(bool back);
-  void restore_host_state() const;
 
   size_t host_end_ = 0;
   std::vector<Kernel> host_kernels_;

@@ -4,8 +4,8 @@
 
 #include <cmath>
 
+#include "compiler/internal/executable.hpp"
 #include "targets/cpu/passes.hpp"
-#include "targets/cpu/program.hpp"
 #include "tests/support/dice.hpp"
 #include "tests/support/plans.hpp"
 
@@ -29,13 +29,13 @@ std::string ops_left_by(void (*pass)(detail::Rewriter&), const ImageFunction& fu
   step.prepare(x);
   detail::Graph graph = recorded_graph(step);
   detail::Rewriter(graph, detail::cpu_target()).run(pass);
-  detail::Program program(graph);
-  program.bind(0, x.data<float>(), graph.inputs[0].type);
-  CHECK(!program.run().fault);
+  const auto program = detail::cpu_target().make_executable(graph);
+  program->bind(0, x.data<float>(), graph.inputs[0].type);
+  CHECK(!program->run().fault);
   const std::vector<Tensor> expected = function(x);
   for (size_t i = 0; i < expected.size(); ++i) {
     const Tensor actual = zeros(expected[i].shape());
-    program.copy_output(i, actual.data<float>());
+    program->copy_output(i, actual.data<float>());
     CHECK(is_close(actual, expected[i], 0));
   }
   return op_names(graph);

@@ -70,13 +70,11 @@ void run_bag_max(Job& job) {
   });
 }
 
-void add_bag_kernels(KernelTable& table) {
-  table.insert(table.end(), {{&bag_bounds_op, run_bag_bounds},
-                             {&bag_sum_op, run_bag_sum},
-                             {&bag_dots_op, run_bag_dots},
-                             {&bag_spread_op, run_bag_spread},
-                             {&bag_max_op, run_bag_max}});
-}
+constexpr KernelRow bag_kernels[] = {{&bag_bounds_op, run_bag_bounds},
+                                     {&bag_sum_op, run_bag_sum},
+                                     {&bag_dots_op, run_bag_dots},
+                                     {&bag_spread_op, run_bag_spread},
+                                     {&bag_max_op, run_bag_max}};
 
 }  // namespace
 }  // namespace spool::detail::gpu

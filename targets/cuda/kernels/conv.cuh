@@ -105,9 +105,9 @@ void convolve(Job& job, const ConvShape& shape, const float* images, size_t weig
     }
   }
   if (!job.call.has(weight_input + 1)) return;
-  const Strided addends[] = {{result, job.call.out()},
-                             {job.in<float>(weight_input + 1), Operand({shape.filters, 1, 1}, DType::f32)}};
-  map_elements(job, add_op, {}, addends, addends[0]);
+  const Strided sums{result, job.call.out()};
+  const Strided bias{job.in<float>(weight_input + 1), Operand({shape.filters, 1, 1}, DType::f32)};
+  map_elements(job, {sums, bias, sums}, 2, {{&add_op, {}, {0, 1}, 2}});
 }
 
 void run_conv_input_grad(Job& job) {
@@ -182,13 +182,11 @@ void run_conv_csr(Job& job) {
   forward ? convolve(job, shape, images, 3) : convolve_for_weight(job, shape, images, job.in<float>(3));
 }
 
-void add_conv_kernels(KernelTable& table) {
-  table.insert(table.end(), {{&conv_op, run_conv},
-                             {&conv_input_grad_op, run_conv_input_grad},
-                             {&conv_weight_grad_op, run_conv_weight_grad},
-                             {&conv_csr_op, run_conv_csr},
-                             {&conv_csr_weight_grad_op, run_conv_csr}});
-}
+constexpr KernelRow conv_kernels[] = {{&conv_op, run_conv},
+                                      {&conv_input_grad_op, run_conv_input_grad},
+                                      {&conv_weight_grad_op, run_conv_weight_grad},
+                                      {&conv_csr_op, run_conv_csr},
+                                      {&conv_csr_weight_grad_op, run_conv_csr}};
 
 }  // namespace
 }  // namespace spool::detail::gpu

@@ -9,14 +9,7 @@
 namespace spool::detail::gpu {
 
 KernelTable dense_kernels() {
-  KernelTable table;
-  add_conv_kernels(table);
-  add_norm_kernels(table);
-  add_pool_kernels(table);
-  add_product_kernels(table);
-  add_reduce_kernels(table);
-  add_softmax_kernels(table);
-  return table;
+  return {conv_kernels, norm_kernels, pool_kernels, product_kernels, reduce_kernels, softmax_kernels};
 }
 
 }  // namespace spool::detail::gpu

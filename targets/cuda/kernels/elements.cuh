@@ -107,8 +107,7 @@ class WalkOf {
     int64_t of[most_operands];
   };
 
-  WalkOf(const Shape& shape, std::initializer_list<Shape> strides) : WalkOf(shape, std::span(strides)) {}
-  WalkOf(const Shape& shape, std::span<const Shape> strides) {
+  WalkOf(const Shape& shape, const std::vector<Shape>& strides) {
     for (int64_t dim = shape.rank() - 1; dim >= 0; --dim) {
       if (shape[dim] == 1) continue;
       Offsets step{};
@@ -174,9 +173,16 @@ struct Strided {
   const void* data;
   Operand type;
 };
-/// `result = op(inputs)` for an elementwise op. With `adds_first`, for `op(inputs[0] + inputs[1])`.
-void map_elements(const LaunchMode& mode, const Op& op, const Parameters& parameters,
-                  std::span<const Strided> inputs, const Strided& result, bool adds_first = false);
+/// An elementwise op on slots, which are numbered as in a Chain.
+struct MapStep {
+  const Op* op;
+  Parameters parameters;
+  std::array<uint8_t, 4> inputs;
+  uint8_t result;
+};
+/// One launch for all steps. `operands` are the inputs, then the results. Several steps are computed in f32.
+void map_elements(const LaunchMode& mode, const std::vector<Strided>& operands, size_t input_count,
+                  const std::vector<MapStep>& steps);
 void fill_with(const LaunchMode& mode, const Elements& elements, int64_t count, uint64_t bits = 0);
 
 }  // namespace spool::detail::gpu

@@ -4,6 +4,8 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include <numeric>
+
 #include "compiler/internal/fused.hpp"
 #include "core/internal/dtypes.hpp"
 #include "ops/internal/copy.hpp"
@@ -35,12 +37,6 @@ enum class Formula { copy, SPOOL_ALL_FORMULAS(SPOOL_NAME) };
 /// In the order of Formula.
 constexpr const Op* formula_ops[] = {&copy_op, SPOOL_ALL_FORMULAS(SPOOL_ADDRESS)};
 
-Formula formula_of(const Op& op) {
-  const auto* known = std::find(std::begin(formula_ops), std::end(formula_ops), &op);
-  if (known == std::end(formula_ops)) refuse_op(op);
-  return static_cast<Formula>(known - formula_ops);
-}
-
 /// A narrower integer is the low bits of the i64 result.
 template <class T>
 SPOOL_NOT_INLINED SPOOL_DEVICE T evaluate(Formula formula, T a, T b, T c, T p, T q, [[maybe_unused]] T r,
@@ -57,80 +53,41 @@ SPOOL_NOT_INLINED SPOOL_DEVICE T evaluate(Formula formula, T a, T b, T c, T p, T
   return a;
 }
 
-struct Mapping {
-  Formula formula;
-  int input_count;
-  bool adds_first;
-  Elements inputs[3];
-  Elements result;
-  Walk walk;  ///< Of the inputs, and last of the result.
-  Parameters parameters;
-};
-
-template <class T>
-struct MapKernel {
-  explicit MapKernel(const Mapping& given) : mapping(given) {
-    convert(given.parameters.values, DType::f64, parameters, dtype_of<T>(), 4);
-  }
-  SPOOL_DEVICE void operator()(int64_t i) const {
-    const Walk::Offsets at = mapping.walk(i);
-    const T a = mapping.inputs[0].get<T>(at.of[0]);
-    const T b = mapping.input_count > 1 ? mapping.inputs[1].get<T>(at.of[1]) : 0;
-    const T c = mapping.input_count > 2 ? mapping.inputs[2].get<T>(at.of[2]) : 0;
-    mapping.result.set(at.of[3], evaluate<T>(mapping.formula, mapping.adds_first ? a + b : a, b, c,
-                                             parameters[0], parameters[1], parameters[2], parameters[3]));
-  }
-  Mapping mapping;
-  T parameters[4] = {};
-};
-
-/// As on the CPU, f16 and bf16 are converted by way of f32.
-void copy_halves(const LaunchMode& mode, int64_t count, const Mapping& mapping) {
-  const Elements from = mapping.inputs[0];
-  const Elements to = mapping.result;
-  const Walk walk = mapping.walk;
-  for_each(mode, count, [=] SPOOL_DEVICE(int64_t i) {
-    const Walk::Offsets at = walk(i);
-    const float value = from.dtype == DType::f16    ? __half2float(from.at<__half>(at.of[0]))
-                        : from.dtype == DType::bf16 ? __bfloat162float(from.at<__nv_bfloat16>(at.of[0]))
-                                                    : from.get<float>(at.of[0]);
-    if (to.dtype == DType::f16) {
-      to.at<__half>(at.of[3]) = __float2half_rn(value);
-    } else if (to.dtype == DType::bf16) {
-      to.at<__nv_bfloat16>(at.of[3]) = __float2bfloat16_rn(value);
-    } else {
-      to.set(at.of[3], value);
-    }
-  });
-}
-
-void run_elementwise(Job& job) {
-  const Call& call = job.call;
-  Strided inputs[3];
-  for (size_t i = 0; i < call.inputs.size(); ++i) inputs[i] = {job.input(i), call.in(i)};
-  map_elements(job, call.op, parameters_of(call.attrs), {inputs, call.inputs.size()},
-               {job.result(), call.out()});
+template <int most_operands>
+WalkOf<most_operands> walk_over(const std::vector<Strided>& operands) {
+  const Shape& shape = operands.back().type.shape;
+  std::vector<Shape> strides;
+  for (const Strided& x : operands) strides.push_back(broadcast_strides(x.type, shape));
+  return {shape, strides};
 }
 
 /// A thread takes one element through all steps. The loops are unrolled so that only `slots` is indexed at
 /// run time, and lies in local memory.
-struct ChainKernel {
-  static constexpr int most_slots = Chain::most_slots;
+template <class T, int most_slots>
+struct MapKernel {
   struct Step {
     Formula formula;
     uint8_t a, b, c, result;
-    float p[4];
+    T p[4];
   };
+  MapKernel(const std::vector<Strided>& given, size_t inputs, const std::vector<MapStep>& work)
+      : walk(walk_over<most_slots>(given)), input_count(static_cast<int>(inputs)) {
+    for (const Strided& x : given) operands[operand_count++] = elements_at(x.data, x.type.dtype);
+    for (const auto& [op, parameters, in, result] : work) {
+      const auto formula = std::find(std::begin(formula_ops), std::end(formula_ops), op) - formula_ops;
+      steps[step_count] = {static_cast<Formula>(formula), in[0], in[1], in[2], result, {}};
+      convert(parameters.values, DType::f64, steps[step_count++].p, dtype_of<T>(), 4);
+    }
+  }
   SPOOL_DEVICE void operator()(int64_t i) const {
     const auto at = walk(i);
-    float slots[most_slots];
+    T slots[most_slots];
     SPOOL_UNROLL
     for (int k = 0; k < most_slots; ++k) {
-      if (k < input_count) slots[k] = operands[k].get<float>(at.of[k]);
+      if (k < input_count) slots[k] = operands[k].template get<T>(at.of[k]);
     }
     SPOOL_UNROLL
-    for (int k = 0; k < most_slots; ++k) {
-      if (k == step_count) break;
+    for (int k = 0; k < most_slots && k < step_count; ++k) {
       const Step s = steps[k];
       slots[s.result] =
           evaluate(s.formula, slots[s.a], slots[s.b], slots[s.c], s.p[0], s.p[1], s.p[2], s.p[3]);
@@ -141,27 +98,45 @@ struct ChainKernel {
     }
   }
   WalkOf<most_slots> walk;
-  int input_count = 0, operand_count = 0, step_count = 0;
+  int input_count, operand_count = 0, step_count = 0;
   Elements operands[most_slots] = {};
   Step steps[most_slots] = {};
 };
 
-void run_chain(Job& job) {
+/// As on the CPU, f16 and bf16 are converted by way of f32.
+void copy_halves(const LaunchMode& mode, const std::vector<Strided>& operands) {
+  const Elements from = elements_at(operands[0].data, operands[0].type.dtype);
+  const Elements to = elements_at(operands[1].data, operands[1].type.dtype);
+  const WalkOf<2> walk = walk_over<2>(operands);
+  for_each(mode, operands[1].type.numel, [=] SPOOL_DEVICE(int64_t i) {
+    const auto at = walk(i);
+    const float value = from.dtype == DType::f16    ? __half2float(from.at<__half>(at.of[0]))
+                        : from.dtype == DType::bf16 ? __bfloat162float(from.at<__nv_bfloat16>(at.of[0]))
+                                                    : from.get<float>(at.of[0]);
+    if (to.dtype == DType::f16) {
+      to.at<__half>(at.of[1]) = __float2half_rn(value);
+    } else if (to.dtype == DType::bf16) {
+      to.at<__nv_bfloat16>(at.of[1]) = __float2bfloat16_rn(value);
+    } else {
+      to.set(at.of[1], value);
+    }
+  });
+}
+
+void run_elementwise(Job& job) {
   const Call& call = job.call;
-  std::vector<Shape> strides;
-  for (const Operand* input : call.inputs) strides.push_back(broadcast_strides(*input, call.out().shape));
-  for (const Operand* result : call.results) strides.push_back(result->strides);
-  ChainKernel kernel{{call.out().shape, std::span<const Shape>(strides)},
-                     static_cast<int>(call.inputs.size())};
-  for (size_t i = 0; i < call.inputs.size(); ++i) kernel.operands[kernel.operand_count++] = input_of(job, i);
-  for (size_t i = 0; i < call.results.size(); ++i)
-    kernel.operands[kernel.operand_count++] = result_of(job, i);
-  for (const auto& [member, in, result] : Chain::of(call.attrs).steps) {
-    ChainKernel::Step& step = kernel.steps[kernel.step_count++];
-    step = {formula_of(*member.op), in[0], in[1], in[2], result, {}};
-    convert(parameters_of(member.attrs).values, DType::f64, step.p, DType::f32, 4);
+  std::vector<Strided> operands;
+  for (size_t i = 0; i < call.inputs.size(); ++i) operands.push_back({job.input(i), call.in(i)});
+  for (size_t i = 0; i < call.results.size(); ++i) operands.push_back({job.result(i), call.out(i)});
+  std::vector<MapStep> steps;
+  if (&call.op == &elementwise_chain_op) {
+    for (const auto& [member, inputs, result] : Chain::of(call.attrs).steps)
+      steps.push_back({member.op, parameters_of(member.attrs), inputs, result});
+  } else {
+    steps.push_back({&call.op, parameters_of(call.attrs), {}, static_cast<uint8_t>(call.inputs.size())});
+    std::iota(steps[0].inputs.begin(), steps[0].inputs.begin() + call.inputs.size(), 0);
   }
-  for_each(job, call.out().numel, kernel);
+  map_elements(job, operands, call.inputs.size(), steps);
 }
 
 void run_fill(Job& job) {
@@ -175,36 +150,33 @@ void run_map_codes(Job& job) {
   for_each(job, job.call.out().numel, [=] SPOOL_DEVICE(int64_t i) { out[i] = table[codes[i] + 128]; });
 }
 
-void add_elementwise_kernels(KernelTable& table) {
-  for (const Op* op : formula_ops) table.emplace_back(op, run_elementwise);
-  table.insert(table.end(),
-               {{&elementwise_chain_op, run_chain}, {&fill_op, run_fill}, {&map_codes_op, run_map_codes}});
-}
+#define SPOOL_ROW(name, ...) {&name##_op, run_elementwise},
+constexpr KernelRow elementwise_kernels[] = {{&fill_op, run_fill},
+                                             {&map_codes_op, run_map_codes},
+                                             {&copy_op, run_elementwise},
+                                             {&elementwise_chain_op, run_elementwise},
+                                             SPOOL_ALL_FORMULAS(SPOOL_ROW)};
 
 }  // namespace
 
-void map_elements(const LaunchMode& mode, const Op& op, const Parameters& parameters,
-                  std::span<const Strided> inputs, const Strided& result, bool adds_first) {
-  const Shape& shape = result.type.shape;
-  const Strided &a = inputs[0], &b = inputs[inputs.size() > 1 ? 1 : 0], &last = inputs.back();
-  const auto strides = [&](const Strided& x) { return broadcast_strides(x.type, shape); };
-  const auto elements = [](const Strided& x) { return elements_at(x.data, x.type.dtype); };
-  const Mapping mapping{
-      formula_of(op),   static_cast<int>(inputs.size()),
-      adds_first,       {elements(a), elements(b), elements(last)},
-      elements(result), Walk(shape, {strides(a), strides(b), strides(last), result.type.strides}),
-      parameters};
-  const int64_t count = result.type.numel;
-  const DType dtype = &op == &dequantize_op ? DType::f32 : last.type.dtype;
-  if (is_half(dtype) || is_half(result.type.dtype)) {
+void map_elements(const LaunchMode& mode, const std::vector<Strided>& operands, size_t input_count,
+                  const std::vector<MapStep>& steps) {
+  constexpr int few_slots = 4;  // enough for any one op, whose launch then carries a short argument
+  const Op& op = *steps[0].op;
+  const int64_t count = operands.back().type.numel;
+  const DType dtype =
+      steps.size() > 1 || &op == &dequantize_op ? DType::f32 : operands[input_count - 1].type.dtype;
+  if (is_half(dtype) || is_half(operands.back().type.dtype)) {
     if (&op != &copy_op) refuse_op(op);
-    copy_halves(mode, count, mapping);
+    copy_halves(mode, operands);
+  } else if (input_count + steps.size() > few_slots) {
+    for_each(mode, count, MapKernel<float, Chain::most_slots>(operands, input_count, steps));
   } else if (dtype == DType::f32) {
-    for_each(mode, count, MapKernel<float>(mapping));
+    for_each(mode, count, MapKernel<float, few_slots>(operands, input_count, steps));
   } else if (dtype == DType::f64) {
-    for_each(mode, count, MapKernel<double>(mapping));
+    for_each(mode, count, MapKernel<double, few_slots>(operands, input_count, steps));
   } else {
-    for_each(mode, count, MapKernel<int64_t>(mapping));
+    for_each(mode, count, MapKernel<int64_t, few_slots>(operands, input_count, steps));
   }
 }
 

@@ -7,12 +7,7 @@
 namespace spool::detail::gpu {
 
 KernelTable indexed_kernels() {
-  KernelTable table;
-  add_bag_kernels(table);
-  add_indexing_kernels(table);
-  add_pattern_kernels(table);
-  add_sparse_value_kernels(table);
-  return table;
+  return {bag_kernels, indexing_kernels, pattern_kernels, sparse_value_kernels};
 }
 
 }  // namespace spool::detail::gpu

@@ -126,14 +126,9 @@ void run_argsort(Job& job) {
   });
 }
 
-void add_indexing_kernels(KernelTable& table) {
-  table.insert(table.end(), {{&check_range_op, run_check_range},
-                             {&gather_op, run_gather},
-                             {&spread_op, run_spread},
-                             {&flag_nonzero_op, run_flag_nonzero},
-                             {&coordinates_op, run_coordinates},
-                             {&argsort_op, run_argsort}});
-}
+constexpr KernelRow indexing_kernels[] = {
+    {&check_range_op, run_check_range},   {&gather_op, run_gather},           {&spread_op, run_spread},
+    {&flag_nonzero_op, run_flag_nonzero}, {&coordinates_op, run_coordinates}, {&argsort_op, run_argsort}};
 
 }  // namespace
 }  // namespace spool::detail::gpu

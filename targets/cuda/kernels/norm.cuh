@@ -134,12 +134,10 @@ void run_batch_norm_backward(Job& job) {
   });
 }
 
-void add_norm_kernels(KernelTable& table) {
-  table.insert(table.end(), {{&layer_norm_op, run_layer_norm},
-                             {&layer_norm_backward_op, run_layer_norm_backward},
-                             {&batch_norm_op, run_batch_norm},
-                             {&batch_norm_backward_op, run_batch_norm_backward}});
-}
+constexpr KernelRow norm_kernels[] = {{&layer_norm_op, run_layer_norm},
+                                      {&layer_norm_backward_op, run_layer_norm_backward},
+                                      {&batch_norm_op, run_batch_norm},
+                                      {&batch_norm_backward_op, run_batch_norm_backward}};
 
 }  // namespace
 }  // namespace spool::detail::gpu

@@ -171,17 +171,15 @@ void run_relu_backward_two_csr(Job& job) {
   filter_by_relu(job, rows, {job.in<float>(2), Rows(job, 0, 1)}, {job.in<float>(5), rows, true});
 }
 
-void add_pattern_kernels(KernelTable& table) {
-  table.insert(table.end(), {{&sparse::check_csr_op, run_check_csr},
-                             {&sparse::sort_coordinates_op, run_sort_coordinates},
-                             {&sparse::pack_op, run_pack},
-                             {&sparse::transpose_pattern_op, run_transpose_pattern},
-                             {&sparse::pick_rows_op, run_pick_rows},
-                             {&sparse::merge_op, run_merge},
-                             {&sparse::relu_backward_dense_csr_op, run_relu_backward_one_csr},
-                             {&sparse::relu_backward_csr_dense_op, run_relu_backward_one_csr},
-                             {&sparse::relu_backward_csr_csr_op, run_relu_backward_two_csr}});
-}
+constexpr KernelRow pattern_kernels[] = {{&sparse::check_csr_op, run_check_csr},
+                                         {&sparse::sort_coordinates_op, run_sort_coordinates},
+                                         {&sparse::pack_op, run_pack},
+                                         {&sparse::transpose_pattern_op, run_transpose_pattern},
+                                         {&sparse::pick_rows_op, run_pick_rows},
+                                         {&sparse::merge_op, run_merge},
+                                         {&sparse::relu_backward_dense_csr_op, run_relu_backward_one_csr},
+                                         {&sparse::relu_backward_csr_dense_op, run_relu_backward_one_csr},
+                                         {&sparse::relu_backward_csr_csr_op, run_relu_backward_two_csr}};
 
 }  // namespace
 }  // namespace spool::detail::gpu

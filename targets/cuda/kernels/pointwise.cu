@@ -7,11 +7,7 @@
 namespace spool::detail::gpu {
 
 KernelTable pointwise_kernels() {
-  KernelTable table{{&check_finite_op, run_check_finite}};
-  add_elementwise_kernels(table);
-  add_random_kernels(table);
-  add_update_kernels(table);
-  return table;
+  return {elementwise_kernels, random_kernels, update_kernels, step_kernels};
 }
 
 }  // namespace spool::detail::gpu

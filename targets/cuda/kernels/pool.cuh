@@ -107,12 +107,10 @@ void run_unpool(Job& job) {
   });
 }
 
-void add_pool_kernels(KernelTable& table) {
-  table.insert(table.end(), {{&max_pool_op, run_pool},
-                             {&avg_pool_op, run_pool},
-                             {&max_unpool_op, run_unpool},
-                             {&avg_unpool_op, run_unpool}});
-}
+constexpr KernelRow pool_kernels[] = {{&max_pool_op, run_pool},
+                                      {&avg_pool_op, run_pool},
+                                      {&max_unpool_op, run_unpool},
+                                      {&avg_unpool_op, run_unpool}};
 
 }  // namespace
 }  // namespace spool::detail::gpu

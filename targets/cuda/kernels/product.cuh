@@ -50,9 +50,9 @@ Factor factor_of(Job& job, size_t i, bool transposed) {
     return {data, !transposed, columns == 1 ? rows : across, batch.stride()};
   const bool shared = batch.is_flat() && batch.stride() == 0;
   for (int64_t dim = 0; shared && dim < row; ++dim) shape[dim] = 1;
-  const Strided source{data, Operand(shape, strides, DType::f32)};
   auto* packed = job.scratch<float>(shape.numel());
-  map_elements(job, copy_op, {}, {&source, 1}, {packed, Operand(shape, DType::f32)});
+  const Strided source{data, Operand(shape, strides, DType::f32)};
+  map_elements(job, {source, {packed, Operand(shape, DType::f32)}}, 1, {{&copy_op, {}, {0}, 1}});
   return {packed, transposed, columns, shared ? 0 : rows * columns};
 }
 
@@ -73,18 +73,17 @@ void multiply_inputs(Job& job, const ProductAttrs& attrs) {
 void run_product(Job& job) {
   const bool activates = &job.call.op != &product_op;
   const auto attrs = activates ? job.call.attrs.as<ActivatedProductAttrs>()
-                               : ActivatedProductAttrs{job.call.attrs.as<ProductAttrs>(), &copy_op, {}};
+                               : ActivatedProductAttrs{job.call.attrs.as<ProductAttrs>()};
   multiply_inputs(job, attrs.product);
   if (!job.call.has(2)) return;
-  const Strided addends[] = {{job.result(), job.call.out()}, {job.input(2), job.call.in(2)}};
-  map_elements(job, *attrs.activation, attrs.parameters, addends, addends[0], true);
+  const Strided sums{job.result(), job.call.out()}, bias{job.input(2), job.call.in(2)};
+  if (!activates) return map_elements(job, {sums, bias, sums}, 2, {{&add_op, {}, {0, 1}, 2}});
+  map_elements(job, {sums, bias, sums}, 2,
+               {{&add_op, {}, {0, 1}, 3}, {attrs.activation, attrs.parameters, {3}, 2}});
 }
 
-void add_product_kernels(KernelTable& table) {
-  table.insert(
-      table.end(),
-      {{&product_op, run_product}, {&product_relu_op, run_product}, {&activated_product_op, run_product}});
-}
+constexpr KernelRow product_kernels[] = {
+    {&product_op, run_product}, {&product_relu_op, run_product}, {&activated_product_op, run_product}};
 
 }  // namespace
 }  // namespace spool::detail::gpu

@@ -38,11 +38,8 @@ void run_dropout(Job& job) {
   });
 }
 
-void add_random_kernels(KernelTable& table) {
-  table.insert(
-      table.end(),
-      {{&rand_op, run_draw}, {&randn_op, run_draw}, {&randint_op, run_draw}, {&dropout_op, run_dropout}});
-}
+constexpr KernelRow random_kernels[] = {
+    {&rand_op, run_draw}, {&randn_op, run_draw}, {&randint_op, run_draw}, {&dropout_op, run_dropout}};
 
 }  // namespace
 }  // namespace spool::detail::gpu

@@ -79,10 +79,9 @@ void run_cumsum(Job& job) {
   }
 }
 
-void add_reduce_kernels(KernelTable& table) {
-  table.insert(table.end(), {{&sum_op, run_sum}, {&mean_op, run_sum}, {&cumsum_op, run_cumsum}});
-  for (const Op* op : {&amax_op, &amin_op, &argmax_op, &argmin_op}) table.emplace_back(op, run_extreme);
-}
+constexpr KernelRow reduce_kernels[] = {
+    {&sum_op, run_sum},      {&mean_op, run_sum},       {&cumsum_op, run_cumsum}, {&amax_op, run_extreme},
+    {&amin_op, run_extreme}, {&argmax_op, run_extreme}, {&argmin_op, run_extreme}};
 
 }  // namespace
 }  // namespace spool::detail::gpu

@@ -141,13 +141,11 @@ void run_label_loss(Job& job) {
       });
 }
 
-void add_softmax_kernels(KernelTable& table) {
-  table.insert(table.end(), {{&softmax_op, run_softmax},
-                             {&log_softmax_op, run_softmax},
-                             {&softmax_backward_op, run_softmax_backward},
-                             {&nll_loss_op, run_label_loss},
-                             {&cross_entropy_op, run_label_loss}});
-}
+constexpr KernelRow softmax_kernels[] = {{&softmax_op, run_softmax},
+                                         {&log_softmax_op, run_softmax},
+                                         {&softmax_backward_op, run_softmax_backward},
+                                         {&nll_loss_op, run_label_loss},
+                                         {&cross_entropy_op, run_label_loss}};
 
 }  // namespace
 }  // namespace spool::detail::gpu

@@ -197,16 +197,14 @@ void run_spread_rows(Job& job) {
       SpreadRows{groups, rows, job.in<float>(3), factors, width, job.out<float>(2), distinct.kept_before});
 }
 
-void add_sparse_value_kernels(KernelTable& table) {
-  table.insert(table.end(), {{&sparse::take_entries_op, run_take_entries},
-                             {&sparse::add_entries_op, run_add_entries},
-                             {&sparse::sample_op, run_sample},
-                             {&sparse::scatter_op, run_scatter},
-                             {&sparse::total_op, run_total},
-                             {&sparse::weighted_sums_op, run_weighted_sums},
-                             {&sparse::sampled_dots_op, run_sampled_dots},
-                             {&sparse::spread_rows_op, run_spread_rows}});
-}
+constexpr KernelRow sparse_value_kernels[] = {{&sparse::take_entries_op, run_take_entries},
+                                              {&sparse::add_entries_op, run_add_entries},
+                                              {&sparse::sample_op, run_sample},
+                                              {&sparse::scatter_op, run_scatter},
+                                              {&sparse::total_op, run_total},
+                                              {&sparse::weighted_sums_op, run_weighted_sums},
+                                              {&sparse::sampled_dots_op, run_sampled_dots},
+                                              {&sparse::spread_rows_op, run_spread_rows}};
 
 }  // namespace
 }  // namespace spool::detail::gpu

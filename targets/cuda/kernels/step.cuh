@@ -53,6 +53,8 @@ void run_check_finite(Job& job) {
   });
 }
 
+constexpr KernelRow step_kernels[] = {{&check_finite_op, run_check_finite}};
+
 }  // namespace
 
 void move_all(const LaunchMode& mode, std::span<const Move> moves) {

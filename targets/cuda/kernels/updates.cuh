@@ -81,13 +81,11 @@ void run_sliced_update(Job& job) {
   });
 }
 
-void add_update_kernels(KernelTable& table) {
-  for (int rule = 0; rule < kernels::update_rule_count; ++rule) {
-    const UpdateTraits& traits = traits_of(static_cast<UpdateRule>(rule));
-    table.emplace_back(traits.dense, run_dense_update);
-    if (traits.sliced != nullptr) table.emplace_back(traits.sliced, run_sliced_update);
-  }
-}
+constexpr KernelRow update_kernels[] = {
+    {&sgd_op, run_dense_update},          {&sgd_momentum_op, run_dense_update},
+    {&adam_op, run_dense_update},         {&adagrad_op, run_dense_update},
+    {&rmsprop_op, run_dense_update},      {&sliced_sgd_op, run_sliced_update},
+    {&sliced_adam_op, run_sliced_update}, {&sliced_adagrad_op, run_sliced_update}};
 
 }  // namespace
 }  // namespace spool::detail::gpu

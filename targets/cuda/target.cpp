@@ -1,5 +1,4 @@
-#include "targets/cuda/passes.hpp"
-
+// The GPU's choices over a graph. Launches cost more than arithmetic, so they aim at fewer.
 #include <algorithm>
 
 #include "compiler/internal/finite_check.hpp"
@@ -50,8 +49,7 @@ size_t put_host_work_first(Graph& graph) {
     if (instruction.op == &transfer_op && on_host(instruction.results[0])) {
       fail("compile",
            "a step cannot move shape {} from cuda to cpu, neither as a value nor as the gradient of a tensor "
-           "that "
-           "it moved; move results after the call, and parameters before it",
+           "that it moved; move results after the call, and parameters before it",
            instruction.results[0].type.shape);
     }
     if (instruction.op == &check_finite_op && on_host(instruction.inputs[0]))

@@ -1,12 +1,37 @@
+// The passes that drop an instruction whose values are already in other memory.
 #include <algorithm>
 #include <string_view>
 #include <unordered_map>
 
 #include "compiler/internal/passes.hpp"
-#include "compiler/passes/redirects.hpp"
+#include "ops/internal/copy.hpp"
 
 namespace spool::detail {
 namespace {
+
+/// Sends the readers of a dropped result there.
+class Redirects {
+ public:
+  explicit Redirects(const Graph& graph) : starts_(graph.buffers.size()) {}
+
+  /// From now on, `buffer` starts where `target` does.
+  void add(BufferId buffer, const Value& target) { starts_[buffer] = {target.buffer, target.offset}; }
+
+  void apply(std::vector<Value>& values) const {
+    for (Value& value : values) {
+      if (!value.present() || starts_[value.buffer].buffer == no_buffer) continue;
+      value.offset += starts_[value.buffer].offset;
+      value.buffer = starts_[value.buffer].buffer;
+    }
+  }
+
+ private:
+  struct Start {
+    BufferId buffer = no_buffer;
+    int64_t offset = 0;
+  };
+  std::vector<Start> starts_;
+};
 
 size_t hash_of(const Instruction& instruction) {
   const std::span<const std::byte> settings = instruction.attrs.bytes();
@@ -30,6 +55,26 @@ bool is_same_call(const Graph& graph, const Instruction& a, const Instruction& b
 }
 
 }  // namespace
+
+void forward_copies(Rewriter& rewriter) {
+  Graph& graph = rewriter.graph;
+  const Uses& uses = rewriter.uses();
+  Redirects redirects(graph);
+  for (size_t place = 0; place < graph.code.size(); ++place) {
+    Instruction& copy = graph.code[place];
+    redirects.apply(copy.inputs);
+    if (copy.op != &copy_op) continue;
+    const Value& from = copy.inputs[0];
+    const Value& to = copy.results[0];
+    if (from.type != to.type || !uses.producer(to.buffer) || !graph.covers_buffer(to)) continue;
+    if (uses.written_between(from.buffer, place, graph.code.size())) continue;
+    // Outputs may be copied onto arguments or state, so they must not be read from there.
+    if (uses.is_output(to.buffer) && graph.buffers[from.buffer].kind != Buffer::Kind::temporary) continue;
+    redirects.add(to.buffer, from);
+    rewriter.drop(copy);
+  }
+  redirects.apply(graph.outputs);
+}
 
 void merge_common_subexpressions(Rewriter& rewriter) {
   Graph& graph = rewriter.graph;
