@@ -14,14 +14,15 @@ inline Parameters parameters_of(const Attrs& attrs) {
 /// product_op with an input at product_addend_input, and with one at product_gate_input.
 inline constexpr Op product_add_op{.name = "matmul+add", .strided = true};
 inline constexpr Op product_gate_op{.name = "matmul+relu_backward", .strided = true};
+/// product_op or product_add_op, and then relu. All three keep their ProductAttrs.
+inline constexpr Op product_relu_op{.name = "matmul+relu", .strided = true};
 
 struct ActivatedProductAttrs {
   ProductAttrs product;
   const Op* activation;  ///< Elementwise, with one input, whose dtype it keeps.
   Parameters parameters;
 };
-/// product_op or product_add_op, and then relu or another activation.
-inline constexpr Op product_relu_op{.name = "matmul+relu", .strided = true};
+/// Like product_relu_op, for any other activation.
 inline constexpr Op activated_product_op{.name = "matmul+activation", .strided = true};
 
 struct ProductUpdateAttrs {

@@ -39,7 +39,7 @@ void absorb_follower(Rewriter& rewriter, Instruction& product, Instruction& foll
   if (extra.present()) {
     fused.inputs.resize(slot + 1);
     fused.inputs[slot] = extra;
-  } else {
+  } else if (&op == &activated_product_op) {
     fused.attrs =
         ActivatedProductAttrs{product.attrs.as<ProductAttrs>(), follower.op, parameters_of(follower.attrs)};
   }

@@ -1,5 +1,6 @@
 // Products, through cuBLAS.
 #pragma once
+#include "ops/internal/activations.hpp"
 #include "ops/internal/arithmetic.hpp"
 #include "ops/internal/copy.hpp"
 #include "targets/cuda/kernels/elements.cuh"
@@ -71,13 +72,14 @@ void multiply_inputs(Job& job, const ProductAttrs& attrs) {
 }
 
 void run_product(Job& job) {
-  const bool activates = &job.call.op != &product_op;
-  const auto attrs = activates ? job.call.attrs.as<ActivatedProductAttrs>()
-                               : ActivatedProductAttrs{job.call.attrs.as<ProductAttrs>()};
+  const auto attrs = &job.call.op == &activated_product_op
+                         ? job.call.attrs.as<ActivatedProductAttrs>()
+                         : ActivatedProductAttrs{job.call.attrs.as<ProductAttrs>(), &relu_op};
   multiply_inputs(job, attrs.product);
   if (!job.call.has(2)) return;
   const Strided sums{job.result(), job.call.out()}, bias{job.input(2), job.call.in(2)};
-  if (!activates) return map_elements(job, {sums, bias, sums}, 2, {{&add_op, {}, {0, 1}, 2}});
+  if (&job.call.op == &product_op)
+    return map_elements(job, {sums, bias, sums}, 2, {{&add_op, {}, {0, 1}, 2}});
   map_elements(job, {sums, bias, sums}, 2,
                {{&add_op, {}, {0, 1}, 3}, {attrs.activation, attrs.parameters, {3}, 2}});
 }
