@@ -59,6 +59,8 @@ class Turn {
 
 void accumulate(const Tensor& leaf, Tensor gradient) {
   const Turn turn(leaf);
+  // Adding to a dropped gradient is harmless, as in a GAN's critic, until someone uses the incomplete sum.
+  const ScopedValue unread(impl(leaf).grad_dropped, false);
   const Tensor earlier = leaf.grad();
   if (!earlier.defined()) {
     leaf.set_grad(with_own_values(std::move(gradient)));

@@ -65,6 +65,7 @@ struct GradientLeft {
   size_t subject;
   Form form;
   Tensor in_closure;  ///< Set if the gradient lies in memory of the closure, where it is then to stay.
+  bool adds;          ///< To what the step found, so it still lacks what another step has dropped.
 };
 
 struct FlagUse {

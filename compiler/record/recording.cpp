@@ -46,6 +46,7 @@ struct Tracked {
   bool original_history_lost = false;
   Tensor found_grad;  ///< What the step saw when it first read the gradient.
   bool grad_accessed = false;
+  bool grad_found = false;  ///< The step read it before any write.
   bool grad_written = false;
   bool grad_cleared = false;
   bool grad_spent = false;  ///< Cleared by the step, and then handed to an optimizer.
@@ -64,11 +65,11 @@ class StepRecorder final : public GraphBuilder {
 
   void run(const StepFunction& function, std::span<const Tensor> arguments, const Recording* earlier) {
     const ScopedValue<Recorder*> installed(context.recorder, this);
-    // Asked first, since the function is about to replace them.
-    const bool had_leftovers =
-        earlier != nullptr && std::ranges::any_of(earlier->leftovers, [](const Leftover& leftover) {
-          return !leftover.storage->unique();
-        });
+    // Asked first, since the function is about to replace them. One that is gone might have been read.
+    const bool had_leftovers = earlier != nullptr && !earlier->leftovers.empty() &&
+                               std::ranges::none_of(earlier->leftovers, [](const Leftover& leftover) {
+                                 return leftover.storage->unique();
+                               });
     try {
       add_results(call(function, arguments));
     } catch (...) {
@@ -87,10 +88,9 @@ class StepRecorder final : public GraphBuilder {
 
     // Now only the program holds what the step made. Whether the next call will read it shows in that call.
     const std::vector<Ref<Storage>> held = held_placeholders();
-    const auto is_read = [&](const Leftover& leftover) { return has_buffer(*leftover.storage); };
     recording_.leaves_unread =
         !held.empty() && !recording_.reassigns && earlier != nullptr &&
-        (earlier->leaves_unread || (had_leftovers && std::ranges::none_of(earlier->leftovers, is_read)));
+        (earlier->leaves_unread || (had_leftovers && replaces_unread(earlier->leftovers, held)));
     for (const Ref<Storage>& storage : held) {
       if (!recording_.leaves_unread) recording_.leftovers.push_back(add_leftover(storage));
     }
@@ -134,6 +134,7 @@ class StepRecorder final : public GraphBuilder {
     if (!tracked_[*index].grad_accessed) log_.ignore(impl(leaf).grad);
     if (!tracked_[*index].grad_accessed && !writes) {
       impl(leaf).grad = tracked_[*index].found_grad = add_input(tracked_[*index].original_grad, index);
+      tracked_[*index].grad_found = true;
     }
     Tracked& tracked = tracked_[*index];
     tracked.grad_accessed = true;
@@ -192,10 +193,32 @@ class StepRecorder final : public GraphBuilder {
       recording_.reassigns |= read && !is_same_view(&impl(before), variable->value());
       const bool is_leftover = after.defined() && impl(after).storage->kind == Storage::Kind::recorded;
       if (is_leftover && read) carried_.push_back(after);
+      if (is_leftover && before.defined()) note_overwriting(after);
       // No guard holds a leftover, which would then seem to be in use for ever.
       recording_.variables.push_back(
           {variable, before, is_leftover ? Tensor() : after, variable->relocations(), !is_leftover});
     }
+  }
+
+  void note_overwriting(const Tensor& tensor) {
+    const auto add = [&](const Tensor& each) {
+      if (each.defined()) overwriting_.insert(impl(each).storage.get());
+    };
+    add(tensor);
+    for (const Ref<Node>& node : nodes_behind(tensor)) {
+      for (const Edge& edge : node->edges) add(edge.saved.values), add(edge.leaf);
+      for (const auto& result : node->results) add(result.saved.values);
+    }
+  }
+
+  /// Whether the step read none of what it left last time, and put all that it now leaves in its place. A
+  /// variable that it found empty may be a state that was reset, and be read next time.
+  bool replaces_unread(const std::vector<Leftover>& earlier, const std::vector<Ref<Storage>>& held) const {
+    const auto is_read = [&](const Leftover& leftover) { return has_buffer(*leftover.storage); };
+    const auto is_released = [](const Leftover& leftover) { return leftover.storage->unique(); };
+    const auto overwrites = [&](const Ref<Storage>& storage) { return overwriting_.contains(storage.get()); };
+    return std::ranges::none_of(earlier, is_read) &&
+           (std::ranges::all_of(held, overwrites) || std::ranges::all_of(earlier, is_released));
   }
 
   void add_results(const std::vector<Tensor>& results) {
@@ -273,8 +296,9 @@ class StepRecorder final : public GraphBuilder {
     if (options_.skip_nonfinite) check_finite(tensor.grad);
     if (tensor.grad.is_same(tracked.found_grad)) return;
     const bool in_closure = impl(tensor.grad).storage->kind != Storage::Kind::recorded;
-    recording_.gradients_left.push_back(
-        {index, add_output(tensor.grad), in_closure ? alias_of(tensor.grad) : Tensor()});
+    recording_.gradients_left.push_back({index, add_output(tensor.grad),
+                                         in_closure ? alias_of(tensor.grad) : Tensor(),
+                                         tracked.grad_found && !tracked.grad_cleared});
   }
 
   void list_storages() {
@@ -309,6 +333,7 @@ class StepRecorder final : public GraphBuilder {
   const Storages& pinned_;
   VariableLog log_;
   std::vector<Tensor> carried_;   ///< What the step assigned to variables that it had read.
+  Storages overwriting_;          ///< Of what it assigned over other tensors, with their histories.
   std::vector<Tracked> tracked_;  ///< Beside Recording::subjects.
   std::unordered_map<const TensorImpl*, size_t> places_;
 };

@@ -141,7 +141,7 @@ Outcome Plan::run(std::span<const Tensor> arguments, std::span<const Tensor> out
     fill(gradients_[i], left.form);
     TensorImpl& leaf = impl(recording_.subjects[left.subject].tensor_in(arguments));
     leaf.grad = left.in_closure.defined() ? left.in_closure : gradients_[i];
-    leaf.grad_dropped = false;
+    leaf.grad_dropped &= left.adds;
   }
   return outcome;
 }

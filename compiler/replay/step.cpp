@@ -96,7 +96,7 @@ Plan& Step::plan_for(std::span<const Tensor> arguments, const StepFunction& func
       warn(
           "compile",
           "the step leaves a tensor that it made in its closure. Only a call that records gives that values, "
-          "and try_run() never does; return it, or {}",
+          "so later calls either record anew, which is slow, or skip it, as try_run() does; return it, or {}",
           use_copy);
     }
   } catch (...) {

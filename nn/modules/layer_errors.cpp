@@ -34,6 +34,7 @@ std::vector<NamedModule> modules_or_none(const Module& module) {
 }  // namespace
 
 Tensor Module::operator()(const Tensor& x) const {
+  if (detail::any_recording()) note_use();
   try {
     return call(x);
   } catch (const Error& error) {

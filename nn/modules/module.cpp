@@ -121,6 +121,8 @@ std::string describe(const Module& module, const std::string& indent) {
 
 Module::Module() : training_(std::make_shared<bool>(true)), revision_(detail::new_revision()) {}
 Module::Module(const Module& other) noexcept = default;
+// NOLINTNEXTLINE(performance-move-constructor-init): the flag stays shared with `other`
+Module::Module(Module&& other) noexcept : training_(other.training_), revision_(std::move(other.revision_)) {}
 Module& Module::operator=(const Module& other) noexcept = default;
 Module::~Module() = default;
 
@@ -146,8 +148,10 @@ StateDict Module::state_dict() const {
   return state;
 }
 
+void Module::note_use() const { detail::depend_on(revision_); }
+
 bool Module::is_training() const {
-  detail::depend_on(revision_);
+  note_use();
   return detail::read_flag(training_);
 }
 
@@ -216,6 +220,7 @@ void Module::unshare(const Module& original) {
     std::shared_ptr<bool>& copy = flags[entry.module->training_.get()];
     if (!copy) copy = std::make_shared<bool>(entry.module->is_training());
     entry.module->training_ = copy;
+    entry.module->revision_ = detail::new_revision();
   }
 }
 

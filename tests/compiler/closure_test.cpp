@@ -106,6 +106,19 @@ TEST_CASE("closure: a step that filled a cache, or only writes a variable, is so
   CHECK(refuses([&] { last + 1; }, {"no values", "copy_()"}));
 }
 
+TEST_CASE("closure: a step that only keeps a result with its history, or a list of them, is soon replayed") {
+  const nn::Linear layer(2, 2);
+  Tensor last;
+  std::vector<Tensor> list;
+  const auto keeping = compile([&](const Tensor& x) { last = tanh(layer(tanh(x))); });
+  const auto listing = compile([&](const Tensor& x) { list.clear(), list.push_back(x * 2); });
+  warnings_of([&] {
+    for (int i = 0; i < 5; ++i) keeping(ones({1, 2})), listing(ones({1, 2}));
+  });
+  CHECK(keeping.report().recordings == 2);
+  CHECK(listing.report().recordings == 2);
+}
+
 TEST_CASE("closure: the step may swap variables, or replace a layer's tensor") {
   check_parity_with_warning([](auto wrap) {
     Tensor a = randn({2});
@@ -157,6 +170,54 @@ TEST_CASE(
       if (i == 9) dropout = nn::Dropout(0.1);
       if (i >= 10) std::swap(a, b);
       seen.push_back(step());
+    }
+    return seen;
+  });
+}
+
+TEST_CASE("closure: a layer without tensors may be replaced between calls") {
+  check_quiet_parity([](auto wrap) {
+    nn::LeakyReLU direct(0.1);
+    auto nested = nn::Sequential(nn::LeakyReLU(0.1));
+    nn::Dropout dropout(0.5);
+    const auto step = wrap([&](const Tensor& x) { return direct(x) + nested(x) + dropout(x); });
+    std::vector<Tensor> seen;
+    for (int i = 0; i < 5; ++i) {
+      if (i == 1) direct = nn::LeakyReLU(0.5);
+      if (i == 2) nested[0].as<nn::LeakyReLU>() = nn::LeakyReLU(0.7);
+      if (i == 3) (dropout = dropout.clone()).eval();
+      seen.push_back(step(-ones({8})));
+    }
+    return seen;
+  });
+}
+
+TEST_CASE("closure: a prepared step follows its layers when their vector grows") {
+  std::vector<nn::BatchNorm1d> norms{nn::BatchNorm1d(1)};
+  std::vector<nn::Sequential> models{nn::Sequential(nn::ReLU())};
+  const auto step = compile([&](const Tensor& x) { return models[0](norms[0](x)); });
+  const Tensor x = reshape(arange(2).to(DType::f32), {2, 1}) * 1000;
+  const Tensor out = zeros({2, 1});
+  step.prepare(x);
+  norms.reserve(9);
+  models.reserve(9);
+  CHECK(step.try_run({x}, {out}) == RunStatus::ok);
+  CHECK(has_values(out, {0, 1}));
+}
+
+TEST_CASE("closure: state that was reset is still carried, beside a variable that is only written") {
+  check_parity_with_warning([](auto wrap) {
+    Tensor state;
+    Tensor last;
+    const auto step = wrap([&](const Tensor& x) {
+      last = x * 2;
+      state = state.defined() ? state + x : x * 1;
+      return state * 1;
+    });
+    std::vector<Tensor> seen;
+    for (int i = 0; i < 5; ++i) {
+      if (i == 1) seen.push_back(std::exchange(state, Tensor()));
+      seen.push_back(step(randn({2})));
     }
     return seen;
   });
@@ -271,6 +332,25 @@ TEST_CASE("closure: using a gradient that a step dropped names keep_grads") {
   step();
   CHECK(warns([&] { clip_grad_norm_({w}, 1); }, {"keep_grads"}));
   CHECK(warns([&] { second.step(), second.step(); }, {"keep_grads"}));
+}
+
+TEST_CASE("closure: adding to a dropped gradient, as a GAN does, warns only once the sum is used") {
+  const Tensor critic = ones({2}).requires_grad_();
+  optim::SGD sgd({critic}, {.lr = 0.1});
+  const auto learn = compile([&] {
+    sgd.zero_grad();
+    sum(critic).backward();
+    sgd.step();
+  });
+  const auto pass_through = [&] { sum(critic * 2).backward(); };
+  const auto adding = compile(pass_through);
+  const auto renewing = compile([&] { sgd.zero_grad(), pass_through(); });
+  const auto setting = compile([&] { critic.set_grad(ones({2})); });
+  for (const auto& add : {std::function<void()>(pass_through), std::function<void()>(adding)}) {
+    CHECK(warnings_of([&] { learn(), add(), learn(), add(); }).empty());
+    CHECK(warns([&] { critic.grad(); }, {"keep_grads"}));
+  }
+  CHECK(warnings_of([&] { learn(), renewing(), critic.grad(), learn(), setting(), critic.grad(); }).empty());
 }
 
 TEST_CASE("closure: verify catches the host state that a plan has frozen") {

@@ -120,6 +120,8 @@ class Module {
  protected:
   Module();
   Module(const Module& other) noexcept;
+  /// `other` stays usable. Compiled steps follow the module to its new place, as when a vector grows.
+  Module(Module&& other) noexcept;
   Module& operator=(const Module& other) noexcept;
 
  private:
@@ -134,6 +136,8 @@ class Module {
   void require_exact_type(const std::type_info& type) const;
   [[noreturn]] void refuse_cast(const std::type_info& type) const;
   [[noreturn]] void refuse_call() const;
+  /// Makes the step that is being recorded depend on this module's not being replaced.
+  void note_use() const;
   /// Throws the error being handled again, with the path from this module to the layer that it came from.
   [[noreturn]] void rethrow_with_path(const Error& error) const;
 
@@ -170,6 +174,7 @@ class Layer : public Module {
 
   template <class Type, class... Arguments>
   static decltype(auto) run_forward(Type& module, Arguments&&... arguments) {
+    if (detail::any_recording()) static_cast<const Module&>(module).note_use();
 #ifdef __cpp_exceptions
     try {
       return module.forward(std::forward<Arguments>(arguments)...);
