@@ -15,7 +15,10 @@
 namespace spool::detail {
 namespace {
 
-/// Waking a second thread, and moving the data to its cache, costs several microseconds.
+/// Waking a second thread, and moving the data to its cache, costs several microseconds. Callers only
+/// decide with their estimates whether a job is well above that, so one that is out by half costs little.
+/// They reckon 4 to 16 elements to a nanosecond for vector code, 1 for scalar code, and 2 to 4 ns for a
+/// scattered row.
 constexpr int64_t least_nanoseconds_per_worker = 12'000;
 
 std::atomic<int> requested_threads = 0;

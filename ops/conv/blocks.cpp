@@ -8,18 +8,8 @@
 namespace spool::detail {
 namespace {
 
-/// Of a packed block and its results: a fair share of any second-level cache.
-constexpr int64_t block_bytes = int64_t{224} * 1024;
-/// The runs of so many terms, for one tile, stay in the first-level cache.
-constexpr int64_t most_terms = 160;
-
 /// A small problem still has work for so many threads.
 constexpr int64_t least_blocks = 4;
-
-/// The size of equal pieces of `total` that are no larger than `most`.
-int64_t even_share(int64_t total, int64_t most) {
-  return total == 0 ? 1 : divide_up(total, divide_up(total, std::max<int64_t>(most, 1)));
-}
 
 CorrelationAxis transposed_axis(const CorrelationAxis& axis, int64_t first) {
   const int64_t common = std::gcd(axis.stride, axis.dilation);
@@ -97,29 +87,31 @@ Correlation Correlation::transposed(int64_t row, int64_t column) const {
 
 int Correlation::workers() const { return workers_for(multiply_adds() / 48); }
 
-Blocking::Blocking(const Correlation& problem, int64_t element_bytes, int64_t lanes, bool for_weight)
+Blocking::Blocking(const Correlation& problem, int64_t element_bytes, int64_t lanes, bool for_weight,
+                   const ConvTuning& tuning)
     : long_runs(for_weight) {
   const int64_t height = problem.rows.positions;
   const int64_t width = problem.columns.positions;
   const int64_t plane = height * width;
   const int64_t taps = std::max<int64_t>(problem.rows.taps * problem.columns.taps, 1);
-  channels = even_share(problem.channels, most_terms / taps);
-  shares_columns =
-      !long_runs && 2 * problem.filters <= problem.channels && problem.filters * taps * lanes <= 40 * width;
+  channels = even_share(problem.channels, tuning.terms / taps);
+  shares_columns = !long_runs && problem.filters <= problem.channels &&
+                   problem.filters * taps <= tuning.products_per_column * width;
 
   const int64_t copies = std::min(problem.rows.taps, problem.rows.stride) * problem.columns.taps;
-  const int64_t fewest = (long_runs ? 48 : 12) * lanes;
-  int64_t pixels = std::clamp<int64_t>(block_bytes / element_bytes / (channels * copies + problem.filters),
-                                       fewest + 12 * lanes, 1024);
+  const int64_t fewest = (long_runs ? tuning.least_weight_vectors : tuning.least_vectors) * lanes;
+  const int64_t fitting = tuning.block_bytes / element_bytes / (channels * copies + problem.filters);
+  int64_t pixels = std::max(std::min(fitting, tuning.most_pixels), fewest);
   pixels = std::min(pixels, std::max(divide_up(problem.batch * plane, least_blocks), fewest));
   if (width > pixels) {
     columns = even_share(width, pixels);
   } else {
     columns = width;
-    // An image that only just overflows a block is better left whole.
-    rows = 2 * plane <= 3 * pixels ? height : even_share(height, pixels / width);
-    // Several images to a block cost a copy of the results, which only long sums or idle lanes repay.
-    const int64_t small = problem.terms() * problem.filters >= 256 ? fewest : 3 * lanes;
+    // An image that would make only two blocks is better left whole.
+    rows = plane <= 2 * pixels ? height : even_share(height, pixels / width);
+    // Several images to a block cost a copy of the results, which only long sums repay, or the idle lanes
+    // of an image that is smaller than a tile of three vectors.
+    const int64_t small = problem.terms() * problem.filters >= tuning.products_per_copy ? fewest : 3 * lanes;
     if (plane < small) images = even_share(problem.batch, pixels / plane);
     // Two threads could not share three blocks evenly.
     if (images > 1 && divide_up(problem.batch, images) == 3) images = divide_up(problem.batch, 2);
@@ -130,7 +122,7 @@ Blocking::Blocking(const Correlation& problem, int64_t element_bytes, int64_t la
       axis_layout(problem.rows, rows, true).size() * images * across.size() + taps * 2 * widest_vector;
   // Small groups go together, for as long as they fit the first-level cache.
   if (channels == problem.channels) {
-    groups = even_share(problem.groups, 16384 / element_bytes / (channels * per_channel));
+    groups = even_share(problem.groups, kernels::l1_share / element_bytes / (channels * per_channel));
   }
 
   terms_bytes = whole_lines(problem.rows.taps * int64_t{sizeof(kernels::PixelRange)} +

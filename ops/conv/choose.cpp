@@ -34,7 +34,7 @@ void choose_conv_then(const Call& call, const Epilogue& epilogue, Kernel& kernel
   if (suits_depthwise(problem, call.out().dtype)) return choose_depthwise(problem, epilogue, kernel);
   const int workers = problem.workers();
   visit_floating(call.out().dtype, [&]<class T>(T) {
-    const auto* kernels = &kernels::conv_kernels<T>();
+    const auto* kernels = &kernels::conv_kernels(T{});
     const Blocking blocking(problem, sizeof(T), kernels->lanes, false);
     kernel.scratch_bytes = workers * blocking.scratch_bytes();
     kernel.set(
@@ -58,7 +58,7 @@ void choose_conv_input_grad(const Call& call, Kernel& kernel) {
   }
   const int workers = largest.workers();
   visit_floating(call.out().dtype, [&]<class T>(T) {
-    const auto* kernels = &kernels::conv_kernels<T>();
+    const auto* kernels = &kernels::conv_kernels(T{});
     const Blocking blocking(largest, sizeof(T), kernels->lanes, false);
     kernel.scratch_bytes = workers * blocking.scratch_bytes();
     kernel.set([=](const Buffers& buffers) {
@@ -77,7 +77,7 @@ void choose_conv_weight_grad(const Call& call, Kernel& kernel) {
   if (suits_depthwise(problem, call.out().dtype)) return choose_depthwise_weight_grad(problem, kernel);
   const int workers = problem.workers();
   visit_floating(call.out().dtype, [&]<class T>(T) {
-    const auto* kernels = &kernels::conv_kernels<T>();
+    const auto* kernels = &kernels::conv_kernels(T{});
     const Blocking blocking(problem, sizeof(T), kernels->lanes, true);
     if (blocking.count(problem) == 1) {
       // There is no batch to share, so threads split the channels.

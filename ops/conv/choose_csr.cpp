@@ -21,7 +21,7 @@ int64_t position_meeting(const CorrelationAxis& axis, int64_t at, int64_t tap) {
 template <class T>
 struct CsrPlan {
   CsrPlan(const Call& call, const Operand& result, bool long_runs)
-      : kernels(&kernels::conv_kernels<T>()),
+      : kernels(&kernels::conv_kernels(T{})),
         image(Correlation::forward(call.attrs.as<CsrConvAttrs>().conv, 1,
                                    call.attrs.as<CsrConvAttrs>().channels, result.shape[1])),
         blocking(image, sizeof(T), kernels->lanes, long_runs),

@@ -160,6 +160,7 @@ bool suits_depthwise(const Correlation& forward, DType dtype) {
   if (dtype != DType::f32 || forward.channels != 1 || forward.filters != 1) return false;
   const int64_t height = PaddedAxis(forward.rows, false).extent;
   const int64_t width = PaddedAxis(forward.columns, false).extent;
+  // With fewer planes, more than half of the lanes would be idle.
   return height <= most_depthwise_pixels / width &&
          2 * forward.batch * forward.groups >= kernels::lane_kernels().lanes;
 }

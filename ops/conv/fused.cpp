@@ -13,8 +13,8 @@ namespace {
 /// worker's result for one chunk.
 struct ChunkedConv {
   ChunkedConv(const FusedConv& fused, const Operand& image, const Operand& pooled, bool for_weight)
-      : kernels(&kernels::conv_kernels<float>()),
-        pool_kernels(&kernels::pool_kernels<float>()),
+      : kernels(&kernels::conv_kernels(float{})),
+        pool_kernels(&kernels::pool_kernels(float{})),
         problem(Correlation::forward(fused.conv, image.shape[0], image.shape[1], pooled.shape[1])),
         blocking(problem, sizeof(float), kernels->lanes, for_weight),
         pool(pool_shape(
@@ -143,8 +143,8 @@ constexpr Op unpool_and_weight_grad_op{.name = "max_unpool2d+conv2d_weight_grad"
 
 bool suits_pooling_in_scratch(const ConvAttrs& attrs, const Operand& image, const Operand& result) {
   const int64_t batch = result.shape[0];
-  // Threads need several chunks, and a chunk must stay in the second-level cache.
-  return result.dtype == DType::f32 && batch >= 4 && result.numel / batch <= int64_t{160} * 1024 &&
+  // Threads need several chunks.
+  return result.dtype == DType::f32 && batch >= 4 &&
          !suits_depthwise(Correlation::forward(attrs, batch, image.shape[1], result.shape[1]), result.dtype);
 }
 

@@ -3,6 +3,7 @@
 
 #include "core/internal/parallel.hpp"
 #include "ops/internal/conv/blocks.hpp"
+#include "ops/sparse/kernels/sparse.hpp"
 
 namespace spool::detail {
 
@@ -13,13 +14,9 @@ class GradientShares {
  public:
   /// The sums lie in scratch from byte `scratch_start` on.
   GradientShares(int64_t items, int64_t elements, int64_t scratch_start)
-      : add_into_(kernels::conv_kernels<T>().add_into),
-        items_(items),
+      : items_(items),
         elements_(elements),
-        count_(std::clamp<int64_t>(items, 1,
-                                   elements <= 16384    ? 16
-                                   : elements <= 131072 ? 8
-                                                        : 4)),
+        count_(std::clamp<int64_t>(items, 1, std::clamp<int64_t>(all_sums / (elements + 1), 4, 16))),
         stride_(whole_lines(elements * int64_t{sizeof(T)})),
         start_(scratch_start) {}
 
@@ -40,12 +37,15 @@ class GradientShares {
         for (int64_t item = items_ * share / count_; item < last; ++item) add(item, sum_of(share));
       }
     });
-    for (int64_t share = 1; share < count_; ++share) add_into_(sum_of(0), sum_of(share), elements_);
+    const auto add_into = kernels::sparse_kernels(T{}).add;
+    for (int64_t share = 1; share < count_; ++share) add_into(sum_of(0), sum_of(share), elements_);
     return sum_of(0);
   }
 
  private:
-  void (*add_into_)(T* sum, const T* values, int64_t count);
+  /// More shares serve more threads, but each is cleared and added up, so a large weight gets fewer.
+  static constexpr int64_t all_sums = 1 << 19;
+
   int64_t items_;
   int64_t elements_;
   int64_t count_;

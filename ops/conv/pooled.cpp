@@ -10,8 +10,9 @@ namespace {
 struct ChannelsLast {
   ChannelsLast(const Op& op, const ConvAttrs& settings, int64_t image_channels)
       : kernels(&kernels::lane_kernels()), attrs(settings), channels(image_channels) {
-    const int64_t padded = divide_up(channels, kernels->lanes) * kernels->lanes;
+    const int64_t padded = round_up(channels, kernels->lanes);
     // Vectors that are only read may straddle pixels. Those that are added to would stall on each other.
+    // A load that straddles is slower, so padding is kept while it wastes no more than a quarter.
     const bool straddles =
         &op == &pooled_weight_grad_op && attrs.dilation.width == 1 && 4 * padded > 5 * channels;
     depth = straddles ? channels : padded;
@@ -94,9 +95,10 @@ struct PooledPlan {
                                  i / layout.depth * attrs.dilation.width * layout.depth + i % layout.depth);
       }
     }
-    const int64_t bands = divide_up(layout.size, 6144);
-    return {corners, reach,   layout.vectors(),
-            filters, winners, std::max<int64_t>(divide_up(winners, bands), 24)};
+    // Two vectors of winners at least, or loading and storing the filter would outweigh them.
+    const int64_t band =
+        std::max(divide_up(winners, divide_up(4 * layout.size, kernels::l1_share)), 2 * widest_vector);
+    return {corners, reach, layout.vectors(), filters, winners, band};
   }
 
   ChannelsLast layout;
@@ -182,7 +184,7 @@ constexpr Op pooled_weight_grad_op{
     .name = "conv2d_pooled_weight_grad", .check = check_pooled_weight_grad, .choose = choose_weight_grad};
 
 bool pooled_is_faster(const Op& op, const ConvAttrs& attrs, int64_t channels, const Operand& pooled) {
-  constexpr int64_t most_values = int64_t{1} << 22;
+  constexpr int64_t most_values = int64_t{1} << 22;  // Of a padded image in scratch, with 32-bit offsets.
   const int64_t height = attrs.image.height + 2 * attrs.padding.height;
   const int64_t width = attrs.image.width + 2 * attrs.padding.width;
   if (attrs.groups != 1 || pooled.dtype != DType::f32 || pooled.numel == 0 ||
@@ -192,13 +194,17 @@ bool pooled_is_faster(const Op& op, const ConvAttrs& attrs, int64_t channels, co
   const ChannelsLast layout(op, attrs, channels);
   const int64_t lanes = layout.kernels->lanes;
   const int64_t filters = pooled.shape[1];
-  // In instructions. Packing the filters happens once, and all else for each image.
-  const int64_t per_winner = (&op == &pooled_input_grad_op ? 3 : 2) * layout.vectors() + 8;
+  // Rough counts of instructions. A product is a load and a multiply-add, with a store if it goes to the
+  // image.
+  constexpr int64_t finding_a_window = 8, transposing_a_vector = 8, packing_a_weight = 5,
+                    unpooling_a_vector = 8;
+  const int64_t per_winner = (&op == &pooled_input_grad_op ? 3 : 2) * layout.vectors() + finding_a_window;
   const int64_t terms = channels * attrs.window.height * attrs.window.width;
+  // Packing the filters happens once, and all else for each image.
   const int64_t sparse = filters * pooled.shape[2] * pooled.shape[3] * per_winner +
-                         8 * layout.plane() * divide_up(channels, lanes) +
-                         5 * filters * terms / pooled.shape[0];
-  const int64_t dense = filters * layout.places() * (2 * terms + 8) / lanes;
+                         transposing_a_vector * layout.plane() * divide_up(channels, lanes) +
+                         packing_a_weight * filters * terms / pooled.shape[0];
+  const int64_t dense = filters * layout.places() * (2 * terms + unpooling_a_vector) / lanes;
   return sparse < dense;
 }
 

@@ -45,6 +45,7 @@ void choose_gather(const Call& call, Kernel& kernel) {
   const Operand& x = call.in(0);
   const auto [dim, skipped] = call.attrs.as<GatherAttrs>();
   const AroundDim around(x.shape, dim);
+  // Only whole cache lines can be streamed, so a slice needs eight for its ends not to matter.
   const kernels::GatherPlan plan{
       .count = call.in(1).numel,
       .inner = around.inner,

@@ -51,7 +51,8 @@ void choose_spread(const Call& call, Kernel& kernel) {
   const bool wide_from = has_from && call.in(3).dtype == DType::i64;
   const kernels::SpreadFn run = kernels::spread_kernel(dtype, attrs.accumulate != 0);
 
-  // Each worker owns a range of x and reads all indices, which pays only if an index moves enough bytes.
+  // Each worker owns a range of x and reads all indices, which pays only if an index moves enough bytes:
+  // two cache lines for each further worker.
   const int64_t bytes_per_index = plan.run * plan.inner * size_of(dtype);
   const int64_t most_workers = around.outer * (1 + bytes_per_index / 128);
   const int64_t nanoseconds = around.outer * plan.count * (1 + bytes_per_index / 16);

@@ -4,7 +4,8 @@
 
 namespace spool::detail {
 
-/// Elements are counted, and their coordinates written, in blocks of this many: a multiple of 64.
+/// Elements are counted, and their coordinates written, in blocks of this many: a multiple of 64. It only
+/// sets how finely threads share the work.
 inline constexpr int64_t nonzero_block = 8192;
 
 /// Input: x. Results, all i64: one flag bit per element, 64 to a word from the lowest bit up; for each block,

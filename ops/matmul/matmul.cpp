@@ -55,6 +55,7 @@ void check_product(const Call& call, ResultTypes& results) {
 
 /// What it costs to cut one product among cores. Its two smaller matrices travel between their caches. So
 /// does half of the largest, which the next product cuts the other way, unless no cache holds it anyway.
+/// The figures are rough: 20 GB/s between cores, a cache of 1.6 MB, and a thread that wakes up.
 int64_t nanoseconds_between_cores(const kernels::GemmShape& shape) {
   constexpr int64_t elements_per_nanosecond = 5, cached_elements = 400'000, start_up = 4'000;
   const int64_t a = shape.m * shape.k, b = shape.k * shape.n, c = shape.m * shape.n,
@@ -75,7 +76,7 @@ void set_kernel(const Call& call, Kernel& kernel, const OperandsAt& operands_at)
     kernel.set([=](const Buffers& buffers) { gemm.run(operands_at(buffers, {}), buffers.scratch); });
     return;
   }
-  // Products are cut only if whole ones would not share out evenly.
+  // Products are cut only if whole ones would not share out evenly: with eight each, to within an eighth.
   const int64_t parts = batch.count >= int64_t{8} * workers.count
                             ? 1
                             : workers.count / std::gcd<int64_t>(batch.count, workers.count);
@@ -189,7 +190,8 @@ ProductWorkers::ProductWorkers(const ProductBatch& batch, int64_t nanoseconds, i
     : scratch_stride(scratch_bytes) {
   const int64_t travel = batch.count > 1 ? 0 : nanoseconds_between_cores(batch.shape);
   count = workers_for(batch.count * nanoseconds - travel);
-  // With one stride for all products, a worker finds its scratch in its own cache and not in another's.
+  // With one stride for all products, a worker finds its scratch in its own cache and not in another's. It
+  // holds the largest block of B, 512 KiB, and the usual strips.
   constexpr int64_t common_stride = int64_t{640} << 10;
   if (count > 1 && scratch_bytes > 0) scratch_stride = std::max(scratch_bytes, common_stride);
 }

@@ -18,19 +18,23 @@ Shape with_planes(const Call& call, Size2d size) {
   return {call.in(0).shape[0], call.in(0).shape[1], size.height, size.width};
 }
 
-/// Threads split the planes. `run(kernels, shape, planes, buffers, offset in the image, offset in the
-/// result)`
-template <class Run>
-void choose_by_planes(const Call& call, Kernel& kernel, const Run& run) {
+/// For any of the four ops. Threads split the planes.
+template <const Op& op>
+void choose_pool(const Call& call, Kernel& kernel) {
   const kernels::PoolShape shape = pool_shape(call.attrs.as<PoolAttrs>());
   const int64_t planes = call.in(0).shape[0] * call.in(0).shape[1];
+  const int64_t in_plane = call.in(0).shape[2] * call.in(0).shape[3];
+  const int64_t out_plane = call.out().shape[2] * call.out().shape[3];
   const int workers = workers_for((call.in(0).numel + call.out().numel) / 8);
   visit_floating(call.out().dtype, [&]<class T>(T) {
-    const auto* kernels = &kernels::pool_kernels<T>();
-    kernel.set([=](const Buffers& buffers) {
+    kernel.set([=, run = &kernels::pool_kernels(T{})](const Buffers& b) {
       parallel_for(workers, planes, [&](int64_t begin, int64_t end, int) {
-        run(*kernels, shape, end - begin, buffers, begin * shape.rows.size * shape.columns.size,
-            begin * shape.rows.windows * shape.columns.windows);
+        const int64_t count = end - begin, from = begin * in_plane, to = begin * out_plane;
+        const T* in = b.in<T>(0) + from;
+        T* out = b.out<T>() + to;
+        if (&op == &max_pool_op) return run->max_pool(shape, count, in, out, b.out<int32_t>(1) + to);
+        if (&op == &max_unpool_op) return run->max_unpool(shape, count, in, b.in<int32_t>(1) + from, out);
+        (&op == &avg_pool_op ? run->avg_pool : run->avg_unpool)(shape, count, in, out);
       });
     });
   });
@@ -49,51 +53,13 @@ void check_max_pool(const Call& call, ResultTypes& results) {
   results.add(results[0].shape, DType::i32);
 }
 
-using kernels::PoolKernels;
-using kernels::PoolShape;
-
-void choose_max_pool(const Call& call, Kernel& kernel) {
-  choose_by_planes(call, kernel,
-                   []<class T>(const PoolKernels<T>& run, const PoolShape& shape, int64_t planes,
-                               const Buffers& b, int64_t image, int64_t result) {
-                     run.max_pool(shape, planes, b.in<T>(0) + image, b.out<T>(0) + result,
-                                  b.out<int32_t>(1) + result);
-                   });
-}
-
 void max_pool_backward(Backward& b) { b.set(0, apply_op(max_unpool_op, {b.grad(), b.result(1)}, b.attrs())); }
-
-void choose_max_unpool(const Call& call, Kernel& kernel) {
-  choose_by_planes(call, kernel,
-                   []<class T>(const PoolKernels<T>& run, const PoolShape& shape, int64_t planes,
-                               const Buffers& b, int64_t image, int64_t result) {
-                     run.max_unpool(shape, planes, b.in<T>(0) + result, b.in<int32_t>(1) + result,
-                                    b.out<T>() + image);
-                   });
-}
 
 void max_unpool_backward(Backward& b) {
   b.set(0, reshape(take_along_dim(flatten(b.grad(), 2), flatten(b.input(1), 2), 2), b.shape(0)));
 }
 
-void choose_avg_pool(const Call& call, Kernel& kernel) {
-  choose_by_planes(call, kernel,
-                   []<class T>(const PoolKernels<T>& run, const PoolShape& shape, int64_t planes,
-                               const Buffers& b, int64_t image, int64_t result) {
-                     run.avg_pool(shape, planes, b.in<T>(0) + image, b.out<T>() + result);
-                   });
-}
-
 void avg_pool_backward(Backward& b) { b.set(0, apply_op(avg_unpool_op, {b.grad()}, b.attrs())); }
-
-void choose_avg_unpool(const Call& call, Kernel& kernel) {
-  choose_by_planes(call, kernel,
-                   []<class T>(const PoolKernels<T>& run, const PoolShape& shape, int64_t planes,
-                               const Buffers& b, int64_t image, int64_t result) {
-                     run.avg_unpool(shape, planes, b.in<T>(0) + result, b.out<T>() + image);
-                   });
-}
-
 void avg_unpool_backward(Backward& b) { b.set(0, apply_op(avg_pool_op, {b.grad()}, b.attrs())); }
 
 Tensor as_floating_images(const char* who, const Tensor& x, int64_t dims) {
@@ -166,19 +132,21 @@ Tensor adaptive_avg_pool(const char* who, int64_t dims, const Tensor& x, Size2d 
 
 constexpr Op max_pool_op{.name = "max_pool2d",
                          .check = check_max_pool,
-                         .choose = choose_max_pool,
+                         .choose = choose_pool<max_pool_op>,
                          .backward = max_pool_backward,
                          .saves_results = bits(1)};
 constexpr Op max_unpool_op{.name = "max_unpool2d",
                            .check = check_unpool,
-                           .choose = choose_max_unpool,
+                           .choose = choose_pool<max_unpool_op>,
                            .backward = max_unpool_backward,
                            .saves_inputs = bits(1)};
-constexpr Op avg_pool_op{
-    .name = "avg_pool2d", .check = check_pool, .choose = choose_avg_pool, .backward = avg_pool_backward};
+constexpr Op avg_pool_op{.name = "avg_pool2d",
+                         .check = check_pool,
+                         .choose = choose_pool<avg_pool_op>,
+                         .backward = avg_pool_backward};
 constexpr Op avg_unpool_op{.name = "avg_unpool2d",
                            .check = check_unpool,
-                           .choose = choose_avg_unpool,
+                           .choose = choose_pool<avg_unpool_op>,
                            .backward = avg_unpool_backward};
 const OpRegistration pool_ops{&max_pool_op, &max_unpool_op, &avg_pool_op, &avg_unpool_op};
 

@@ -10,6 +10,7 @@
 
 #include "core/internal/parallel.hpp"
 #include "ops/internal/activations.hpp"
+#include "ops/internal/kernels/sizes.hpp"
 #include "ops/internal/promotion.hpp"
 #include "ops/internal/quantize.hpp"
 #include "ops/pool/pool_shape.hpp"
@@ -28,7 +29,7 @@ void choose_int8_product(const Call& call, Kernel& kernel, const Sizes& shape, i
   kernel.multiply_adds = call.out().numel * terms;
   const auto workers = static_cast<int>(
       std::min<int64_t>(pieces, workers_for(kernel.multiply_adds / 128 + call.out().numel / 4)));
-  const int64_t share = (scratch_bytes + 63) / 64 * 64;
+  const int64_t share = whole_lines(scratch_bytes);
   kernel.scratch_bytes = workers * share;
   kernel.set([=, slope_step = int64_t{call.has(5) && call.in(5).numel > 1},
               low = static_cast<float>(attrs.low), high = static_cast<float>(attrs.high)](const Buffers& b) {
@@ -88,7 +89,7 @@ void check_int8_max_pool(const Call& call, ResultTypes& results) {
 void choose_int8_max_pool(const Call& call, Kernel& kernel) {
   const auto& attrs = call.attrs.as<PoolAttrs>();
   const int64_t pixels = attrs.image.height * attrs.image.width;
-  const int64_t share = (pixels + 32 + 63) / 64 * 64;
+  const int64_t share = whole_lines(pixels + 32);  // The kernel may read a vector past a plane.
   const int workers = workers_for(call.out().numel / 3);
   kernel.scratch_bytes = workers * share;
   kernel.set([=, planes = call.in(0).numel / pixels, rows = pool_shape(attrs).rows,

@@ -45,6 +45,7 @@ class Stream {
   const kernels::RandomKernels* table;
 
  private:
+  /// Their words, 2 KiB, wait on the stack.
   static constexpr int64_t stretch_blocks = 8 * kernels::RandomKernels::block_run;
 
   int64_t count_;

@@ -12,7 +12,7 @@ namespace {
 
 void check_cumsum(const Call& call, ResultTypes& results) { results.add(call.in(0).shape, call.in(0).dtype); }
 
-/// Columns that are summed side by side.
+/// Columns that are summed side by side: whole cache lines of any dtype.
 constexpr int64_t band = 64;
 
 /// Totals are doubles, so that f32 does not stall, or unsigned, so that integers wrap around.

@@ -86,26 +86,22 @@ template <class T>
 void set_fold(const Call& call, Kernel& kernel, kernels::FoldFn<T> fold, T divisor = 1) {
   const AroundDim extent = extent_of(call);
   const int workers = workers_for(call.in(0).numel / 12);
-  // The chunks depend on the shape alone, so the sum is the same however the workers share them.
+  // The chunks depend on the shape alone, so the sum is the same however the workers share them. One takes
+  // a few microseconds, and has so many rows that the second pass reads next to nothing.
   constexpr int64_t chunk_elements = 1 << 16;
   const int64_t chunk = call.in(0).numel <= chunk_elements
                             ? extent.size
                             : std::max<int64_t>(256, chunk_elements / extent.inner);
   const kernels::Folding first(extent.outer, extent.size, extent.inner, chunk);
-  if (first.chunks == 1) {
-    kernel.set([=](const Buffers& b) {
-      parallel_for(workers, first.tasks(), [&](int64_t begin, int64_t end, int) {
-        fold(b.in<T>(0), b.out<T>(), first, divisor, begin, end);
-      });
-    });
-    return;
-  }
-  const kernels::Folding second(extent.outer, first.chunks, extent.inner, first.chunks);
-  kernel.scratch_bytes = call.out().numel * first.chunks * int64_t{sizeof(T)};
+  const bool whole = first.chunks == 1;
+  if (!whole) kernel.scratch_bytes = call.out().numel * first.chunks * int64_t{sizeof(T)};
   kernel.set([=](const Buffers& b) {
-    auto* parts = static_cast<T*>(b.scratch);
-    parallel_for(workers, first.tasks(),
-                 [&](int64_t begin, int64_t end, int) { fold(b.in<T>(0), parts, first, 1, begin, end); });
+    T* parts = whole ? b.out<T>() : static_cast<T*>(b.scratch);
+    parallel_for(workers, first.tasks(), [&](int64_t begin, int64_t end, int) {
+      fold(b.in<T>(0), parts, first, whole ? divisor : 1, begin, end);
+    });
+    if (whole) return;
+    const kernels::Folding second(first.outer, first.chunks, first.inner, first.chunks);
     fold(parts, b.out<T>(), second, divisor, 0, second.tasks());
   });
 }

@@ -23,7 +23,7 @@ void check_softmax(const Call& call, ResultTypes& results) {
 /// Shares out rows as `on_rows(offset, count)`, or else bands of columns as `on_columns(offset, count)`.
 template <class OnRows, class OnColumns>
 void share_lines(int workers, const AroundDim& extent, const OnRows& on_rows, const OnColumns& on_columns) {
-  constexpr int64_t band = 64;
+  constexpr int64_t band = 64;  // Threads get whole cache lines.
   const int64_t bands = (extent.inner + band - 1) / band;
   parallel_for(workers, extent.outer * bands, [&](int64_t begin, int64_t end, int) {
     if (extent.inner == 1) return on_rows(begin * extent.size, end - begin);

@@ -128,6 +128,7 @@ struct Columns {
 };
 
 /// Short rows are taken through each stage in groups, which hides the latency of the sums across lanes.
+/// A group has at most 2048 elements, which stay in the first-level cache from one stage to the next.
 inline constexpr int64_t max_group = 16;
 HWY_INLINE int64_t rows_per_group(int64_t size) { return size <= 128 ? max_group : size <= 512 ? 4 : 1; }
 

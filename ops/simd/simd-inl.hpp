@@ -11,6 +11,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "ops/internal/kernels/sizes.hpp"
+
 HWY_BEFORE_NAMESPACE();
 namespace spool::kernels::HWY_NAMESPACE {
 
@@ -24,6 +26,17 @@ inline constexpr int64_t lanes_of = static_cast<int64_t>(hn::MaxLanes(D{}));
 template <class D>
 inline constexpr bool has_masked_access = HWY_ARCH_X86&& HWY_TARGET <= HWY_AVX2 &&
                                           sizeof(hn::TFromD<D>) >= 4 && sizeof(hn::Vec<D>) >= 32;
+
+inline constexpr int vector_registers =
+    (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) || HWY_ARCH_ARM_A64 ? 32 : 16;
+
+/// Hides where a pointer came from. GCC would otherwise rebuild it from a neighbour on every pass of a loop,
+/// or keep an offset for each element behind it and run out of registers.
+template <class T>
+HWY_INLINE T* opaque(T* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
 
 /// The first `count` lanes from memory, and zeros after them.
 template <class D>
@@ -56,6 +69,25 @@ HWY_INLINE void store_first(hn::Vec<D> v, D d, hn::TFromD<D>* to, int64_t count)
       from += piece;
     }
   }
+}
+
+/// The sum of the vector's blocks of four lanes.
+template <class D>
+HWY_INLINE auto sum_of_quads(D /*d*/, hn::Vec<D> v) {
+  if constexpr (lanes_of<D> == 4) {
+    return v;
+  } else {
+    const hn::Half<D> half;
+    return sum_of_quads(half, hn::Add(hn::LowerHalf(half, v), hn::UpperHalf(half, v)));
+  }
+}
+
+/// The totals of four vectors of 32-bit lanes, each added up in the same order.
+template <class D, class V>
+HWY_INLINE auto four_totals(D d, V a, V b, V c, V e) {
+  const V even = hn::Add(hn::InterleaveLower(d, a, c), hn::InterleaveUpper(d, a, c));
+  const V odd = hn::Add(hn::InterleaveLower(d, b, e), hn::InterleaveUpper(d, b, e));
+  return sum_of_quads(d, hn::Add(hn::InterleaveLower(d, even, odd), hn::InterleaveUpper(d, even, odd)));
 }
 
 /// out[i] = formula(in[i]...), with the tail through the same vector code.

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "core/internal/dtypes.hpp"
+#include "ops/internal/kernels/sizes.hpp"
 #include "ops/sparse/kernels/sparse.hpp"
 #include "ops/sparse/pattern.hpp"
 #include "ops/sparse/rows.hpp"
@@ -118,7 +119,7 @@ void choose_scatter(const Call& call, Kernel& kernel) {
   // Unsigned, so that integers wrap around.
   if (call.in(0).dtype == DType::i64) return choose_scatter_as<uint64_t>(call, kernel, nullptr);
   visit_floating(call.in(0).dtype,
-                 [&]<class T>(T) { choose_scatter_as<T>(call, kernel, kernels::sparse_kernels<T>().add); });
+                 [&]<class T>(T) { choose_scatter_as<T>(call, kernel, kernels::sparse_kernels(T{}).add); });
 }
 
 void check_total(const Call& call, ResultTypes& results) {
@@ -127,17 +128,17 @@ void check_total(const Call& call, ResultTypes& results) {
 }
 
 void choose_total(const Call& call, Kernel& kernel) {
-  constexpr int64_t block = 2048;
+  constexpr int64_t block = 2048;  // Fixed, so that the bits are. Blocks add up in f64, so sums do not drift.
   const int64_t width = call.in(0).shape.erased(0).numel();
   const int64_t last_of_extent = call.in(1).numel - 1;
   const int workers = workers_for(call.in(0).numel / 16);
   kernel.scratch_bytes = (call.in(0).numel / block + 1) * size_of(DType::f64);
   visit_floating(call.in(0).dtype, [&]<class T>(T) {
-    const auto& table = kernels::sparse_kernels<T>();
+    const auto& table = kernels::sparse_kernels(T{});
     kernel.set(
         [=, squares = call.attrs.as<int64_t>() != 0, sum = table.sum, dot = table.dot](const Buffers& b) {
           const int64_t count = b.in<int64_t>(1)[last_of_extent] * width;
-          const int64_t blocks = (count + block - 1) / block;
+          const int64_t blocks = divide_up(count, block);
           auto* sums = static_cast<double*>(b.scratch);
           parallel_for(workers, blocks, [&](int64_t begin, int64_t end, int) {
             for (int64_t i = begin; i < end; ++i) {

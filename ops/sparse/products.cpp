@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "core/internal/dtypes.hpp"
+#include "ops/internal/kernels/sizes.hpp"
 #include "ops/sparse/kernels/sparse.hpp"
 #include "ops/sparse/pattern.hpp"
 #include "ops/sparse/rows.hpp"
@@ -35,6 +36,8 @@ struct Table {
 /// Slices that lie far apart are a cache miss each, whatever their width.
 int workers_for_slices(int64_t entries, int64_t width) { return workers_for(entries * (4 + width / 8)); }
 
+bool outgrows_cache(const Operand& table) { return table.numel * size_of(table.dtype) > kernels::l2_least; }
+
 void check_weighted_sums(const Call& call, ResultTypes& results) {
   const Shape slice = call.in(0).shape.erased(call.attrs.as<int64_t>());
   results.add(slice.inserted(0, call.in(1).numel - 1), call.in(0).dtype);
@@ -42,8 +45,8 @@ void check_weighted_sums(const Call& call, ResultTypes& results) {
 
 template <class T>
 void pack_slices(const Table& table, const T* from, T* to, int workers) {
-  constexpr int64_t tile = 16;
-  parallel_for(workers, (table.size + tile - 1) / tile, [&](int64_t begin, int64_t end, int) {
+  constexpr int64_t tile = kernels::cache_line / 4;  // Each line that is read is used up at once.
+  parallel_for(workers, divide_up(table.size, tile), [&](int64_t begin, int64_t end, int) {
     for (int64_t first = begin * tile; first < end * tile; first += tile) {
       const int64_t last = std::min(first + tile, table.size);
       for (int64_t i = 0; i < table.width; ++i) {
@@ -63,10 +66,11 @@ void choose_weighted_sums(const Call& call, Kernel& kernel) {
   const bool packs = table.width > 1 && table.element_stride != 1 && entries >= 2 * table.size;
   const bool by_element = !packs && (table.width == 1 || table.element_stride != 1);
   const int workers = workers_for_slices(entries + rows, by_element ? 8 * table.width : table.width);
+  const bool prefetch = outgrows_cache(call.in(0));
   kernel.multiply_adds = entries * table.width;
   if (packs) kernel.scratch_bytes = call.in(0).numel * size_of(call.in(0).dtype);
   visit_floating(call.in(0).dtype, [&]<class T>(T) {
-    const auto& functions = kernels::sparse_kernels<T>();
+    const auto& functions = kernels::sparse_kernels(T{});
     const auto run = by_element ? functions.weighted_sums_by_element : functions.weighted_sums;
     kernel.set([=, weighted = call.has(3)](const Buffers& b) {
       if (packs) pack_slices(table, b.in<T>(0), static_cast<T*>(b.scratch), workers);
@@ -78,7 +82,7 @@ void choose_weighted_sums(const Call& call, Kernel& kernel) {
                                          .slice_stride = packs ? table.width : table.slice_stride,
                                          .element_stride = table.element_stride,
                                          .width = table.width,
-                                         .prefetch = !kernels::stays_in_cache<T>(table.size * table.width)};
+                                         .prefetch = prefetch};
       share_rows(workers, rows, job.row_ptr, [&](int64_t begin, int64_t end) { run(job, begin, end); });
     });
   });
@@ -95,7 +99,7 @@ void choose_sampled_dots(const Call& call, Kernel& kernel) {
   const int workers = workers_for_slices(capacity, table.width);
   kernel.multiply_adds = capacity * table.width;
   visit_floating(call.in(0).dtype, [&]<class T>(T) {
-    kernel.set([=, dot = kernels::sparse_kernels<T>().dot](const Buffers& b) {
+    kernel.set([=, dot = kernels::sparse_kernels(T{}).dot](const Buffers& b) {
       const int64_t* row_ptr = b.in<int64_t>(1);
       T* out = b.out<T>();
       std::fill_n(out, row_ptr[0], T{});  // Bags need not cover every id.
@@ -185,11 +189,11 @@ void choose_spread_rows(const Call& call, Kernel& kernel) {
   const int64_t capacity = call.in(2).numel;
   const int64_t rows = call.has(1) ? call.in(1).numel - 1 : -1;
   const int workers = workers_for_slices(capacity, width);
+  const bool prefetch = outgrows_cache(call.in(0));
   kernel.multiply_adds = capacity * width;
   visit_floating(call.in(0).dtype, [&]<class T>(T) {
-    const auto& functions = kernels::sparse_kernels<T>();
+    const auto& functions = kernels::sparse_kernels(T{});
     const auto run = width == 1 ? functions.weighted_sums_by_element : functions.weighted_sums;
-    const bool prefetch = !kernels::stays_in_cache<T>(call.in(0).numel);
     kernel.scratch_bytes = Groups<T>::scratch_bytes(capacity);
     kernel.set([=, skipped = attrs.skipped, weighted = call.has(3)](const Buffers& b) {
       const Groups<T> groups(b, capacity, rows, weighted, size, skipped);

@@ -6,6 +6,7 @@
 namespace spool::detail::sparse {
 namespace {
 
+/// The counts of so wide a digit take half of the first-level cache.
 constexpr int max_digit_bits = 11;
 
 /// A row costs as much as an entry, so that empty rows are shared out too.

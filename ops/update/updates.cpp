@@ -7,6 +7,7 @@
 #include "core/internal/context.hpp"
 #include "core/internal/dtypes.hpp"
 #include "core/internal/parallel.hpp"
+#include "ops/internal/kernels/sizes.hpp"
 
 namespace spool::detail {
 
@@ -131,7 +132,7 @@ struct DenseUpdate {
     constexpr int64_t block = 64;  // Shares are whole cache lines.
     const size_t gradient = traits_of(updater.attrs.rule).dense->updates;
     const UpdateStep<T> step = updater.begin(b.results, *b.in<double>(gradient + 1));
-    parallel_for(workers, (count + block - 1) / block, [&](int64_t begin, int64_t end, int) {
+    parallel_for(workers, divide_up(count, block), [&](int64_t begin, int64_t end, int) {
       const int64_t first = begin * block;
       updater.run(step, b.in<T>(gradient) + first, {first, std::min(end * block, count) - first});
     });
@@ -158,20 +159,18 @@ bool is_plain(const TensorImpl& tensor) {
 template <class T>
 struct SliceUpdate {
   /// Were it not inlined, GCC would take it for a function without effect, and drop its calls.
-  [[gnu::always_inline]] void prefetch(int64_t offset) const {
-    __builtin_prefetch(step.parameter + offset, 1);
-    for (int array = 0; array < arrays; ++array) __builtin_prefetch(step.state[array] + offset, 1);
+  [[gnu::always_inline]] void prefetch(int64_t offset, int64_t count) const {
+    const int64_t bytes = count * int64_t{sizeof(T)};
+    kernels::prefetch_start<true>(step.parameter + offset, bytes);
+    for (int array = 0; array < arrays; ++array)
+      kernels::prefetch_start<true>(step.state[array] + offset, bytes);
   }
 
   /// A slice is `outer` contiguous runs, which the kernel takes where they lie.
   void in_place(int64_t begin, int64_t end) const {
-    constexpr int64_t ahead = 8;
-    constexpr int64_t line = 64 / sizeof(T);
-    const int64_t fetched = std::min(shape.inner, 8 * line);  // The hardware follows longer runs itself.
+    constexpr int64_t ahead = kernels::slices_ahead;
     for (int64_t k = begin - ahead; k < end; ++k) {
-      if (k + ahead < end) {
-        for (int64_t i = 0; i < fetched; i += line) prefetch(indices[k + ahead] * shape.inner + i);
-      }
+      if (k + ahead < end) prefetch(indices[k + ahead] * shape.inner, shape.inner);
       if (k < begin) continue;
       run(step, values + k * shape.outer * shape.inner,
           {indices[k] * shape.inner, shape.inner, shape.outer, shape.size * shape.inner, shape.inner});
@@ -180,7 +179,7 @@ struct SliceUpdate {
 
   /// A slice is a column, so the elements of one row are gathered into vectors and put back.
   void through_copies(int64_t begin, int64_t end) const {
-    constexpr int64_t block = 128;
+    constexpr int64_t block = 128;  // Each column takes a line of the first-level cache for each array.
     T copies[2 + kernels::max_state_arrays][block];
     T* gradient = copies[1 + kernels::max_state_arrays];
     UpdateStep<T> copied = step;
@@ -192,7 +191,7 @@ struct SliceUpdate {
       for (int64_t row = 0; row < shape.outer; ++row) {
         const int64_t next_row = std::min(row + 1, shape.outer - 1) * shape.size;
         for (int64_t k = 0; k < count; ++k) {
-          prefetch(next_row + columns[k]);
+          prefetch(next_row + columns[k], 1);
           gradient[k] = values[(first + k) * shape.outer + row];
         }
         const auto row_of = [&](int i) {

@@ -43,7 +43,7 @@ HWY_INLINE void move_columns(const Box box, int64_t count, const T* from, T* to,
 template <class D, class T>
 HWY_INLINE void move_masked(D d, const Box& box, const T* from, T* to) {
   const int64_t step = std::max(box.from.column, box.to.column);
-  const int64_t count = std::min(box.columns, (lanes_of<D> + step - 1) / step);
+  const int64_t count = std::min(box.columns, divide_up(lanes_of<D>, step));
   const FirstLanes span(d, (count - 1) * box.from.column + 1);
   if (step == 1) {
     return move_columns(box, count, from, to,

@@ -21,18 +21,8 @@ namespace spool::kernels::HWY_NAMESPACE {
 template <class T>
 inline constexpr bool is_tuned = sizeof(T) == sizeof(float) && HWY_TARGET != HWY_EMU128;
 
-inline constexpr int vector_registers =
-    (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) || HWY_ARCH_ARM_A64 ? 32 : 16;
 /// Whether masked loads and stores cost no more than plain ones.
 inline constexpr bool has_free_masks = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
-
-/// Hides where a pointer came from. The compiler would otherwise rebuild it from its neighbour on every pass
-/// of a loop, which saves a register and costs an instruction.
-template <class T>
-HWY_INLINE T* opaque(T* pointer) {
-  asm("" : "+r"(pointer));
-  return pointer;
-}
 
 /// Calls `body(d)` with the widest vector of at least 4 lanes that has no more than `columns` lanes, so that
 /// a row can end in a vector that overlaps the one before. False if there is none, or its type is not tuned.

@@ -33,7 +33,7 @@ constexpr int dot_filters = is_tuned<T> ? (vector_registers - 1) / 5 : 2;
 class EvenPieces {
  public:
   HWY_INLINE EvenPieces(int64_t total, int64_t most) {
-    const int64_t pieces = std::max<int64_t>((total + most - 1) / most, 1);
+    const int64_t pieces = std::max<int64_t>(divide_up(total, most), 1);
     small_ = total / pieces;
     end_of_large_ = total % pieces * (small_ + 1);
   }
@@ -135,10 +135,10 @@ void apply_filters(const ConvBlock& block, const LiveTerms& live, const T* packe
                    const ConvStart<T>& start, T* planes) {
   constexpr int64_t lanes = lanes_of<hn::ScalableTag<T>>;
   // All filters pass over a stretch of pixels while its runs are in the first-level cache.
-  constexpr int64_t cached_vectors = 16384 / (lanes * sizeof(T));
+  constexpr int64_t cached_vectors = l1_share / (lanes * sizeof(T));
   const int64_t stretch = cached_vectors / std::max<int64_t>(block.term_count, 1);
   const int64_t terms_per_set = block.term_count / std::max<int64_t>(live.count, 1);
-  const int64_t vectors = (block.pixels + lanes - 1) / lanes;
+  const int64_t vectors = divide_up(block.pixels, lanes);
   const EvenPieces tiles(block.filters, tile_filters<T>);
   for (int64_t done = 0; done < vectors;) {
     const int64_t left = vectors - done;
@@ -159,26 +159,12 @@ void apply_filters(const ConvBlock& block, const LiveTerms& live, const T* packe
   }
 }
 
-/// The sum of the vector's 128-bit blocks.
-template <class D>
-HWY_INLINE auto sum_of_blocks(D /*d*/, hn::Vec<D> values) {
-  if constexpr (lanes_of<D> == 4) {
-    return values;
-  } else {
-    const hn::Half<D> half;
-    return sum_of_blocks(half, hn::Add(hn::LowerHalf(half, values), hn::UpperHalf(half, values)));
-  }
-}
-
 /// to[v] += the sum of the lanes of sums[v], for the first `count`.
 template <class D, int Width, class T>
 HWY_INLINE void add_lane_sums(D d, const hn::Vec<D> (&sums)[Width], int64_t count, T* to) {
   if constexpr (is_tuned<T>) {
-    const auto merged = [d](hn::Vec<D> a, hn::Vec<D> b) HWY_ATTR {
-      return hn::Add(hn::InterleaveLower(d, a, b), hn::InterleaveUpper(d, a, b));
-    };
     const hn::FixedTag<T, 4> quad;
-    const auto totals = sum_of_blocks(d, merged(merged(sums[0], sums[2]), merged(sums[1], sums[Width - 1])));
+    const auto totals = four_totals(d, sums[0], sums[1], sums[2], sums[Width - 1]);
     if constexpr (Width == 4) {
       hn::StoreU(hn::Add(hn::LoadU(quad, to), totals), quad, to);
     } else {
@@ -254,19 +240,13 @@ void add_to_filters(const ConvBlock& block, const T* packed, const T* planes, T*
 }
 
 template <class T>
-void add_into(T* sum, const T* values, int64_t count) {
-  const auto add = [](auto a, auto b) HWY_ATTR { return hn::Add(a, b); };
-  map_lanes(sum, count, add, sum, values);
-}
-
-template <class T>
 void fill(T* to, T value, int64_t count) {
   map_lanes(to, count, [value]() HWY_ATTR { return hn::Set(hn::ScalableTag<T>(), value); });
 }
 
 template <class T>
-constexpr ConvKernels<T> table{
-    lanes_of<hn::ScalableTag<T>>, copy_box<T>, apply_filters<T>, add_to_filters<T>, add_into<T>, fill<T>};
+constexpr ConvKernels<T> table{lanes_of<hn::ScalableTag<T>>, copy_box<T>, apply_filters<T>, add_to_filters<T>,
+                               fill<T>};
 
 }  // namespace spool::kernels::HWY_NAMESPACE::conv
 HWY_AFTER_NAMESPACE();

@@ -19,7 +19,7 @@ namespace spool::kernels::HWY_NAMESPACE::lane_conv {
 
 using D = hn::ScalableTag<float>;
 constexpr int64_t lanes = lanes_of<D>;
-constexpr int64_t longest_band = 256;
+constexpr int64_t longest_band = 256;  ///< Its winners are listed on the stack.
 /// Each vector of a tile takes a vector register and an address register.
 constexpr int64_t widest_tile = HWY_TARGET == HWY_EMU128 ? 1 : 9;
 
@@ -86,12 +86,6 @@ constexpr auto tiles_of = []<int... Index>(std::integer_sequence<int, Index...> 
 }
 (std::make_integer_sequence<int, widest_tile>());
 
-/// The width of the fewest equal tiles that cover `count`.
-HWY_INLINE int64_t even_width(int64_t count) {
-  const int64_t passes = (count + widest_tile - 1) / widest_tile;
-  return (count + passes - 1) / passes;
-}
-
 template <int Width>
 struct LaneProducts {
   static void run(const ConvTerm* results, std::span<const ConvTerm> terms, const float* image,
@@ -113,7 +107,7 @@ struct LaneProducts {
 
 inline void sum_products(std::span<const ConvTerm> results, std::span<const ConvTerm> terms,
                          const float* image, const float* factors, const float* start, float* out) {
-  const auto width = static_cast<size_t>(even_width(std::ssize(results)));
+  const auto width = static_cast<size_t>(even_share(std::ssize(results), widest_tile));
   for (size_t first = 0; first < results.size(); first += width) {
     tiles_of<LaneProducts>[std::min(width, results.size() - first) - 1](&results[first], terms, image,
                                                                         factors, start, out);
@@ -207,7 +201,7 @@ struct AddToImage {
 template <template <int> class Tile>
 HWY_FLATTEN void for_all_winners(const PooledShape& shape, const float* grads, const int32_t* places,
                                  float* image, float* filters) {
-  const int64_t width = even_width(shape.vectors);
+  const int64_t width = even_share(shape.vectors, widest_tile);
   const int64_t band = std::min(shape.band, longest_band);
   for (int64_t first = 0; first < shape.winners; first += band) {
     for (int64_t f = 0; f < shape.filters; ++f) {

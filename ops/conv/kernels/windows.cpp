@@ -33,23 +33,11 @@ HWY_EXPORT(conv_f64);
 HWY_EXPORT(pool_f32);
 HWY_EXPORT(lane_f32);
 
-template <>
-const ConvKernels<float>& conv_kernels() {
-  return *HWY_DYNAMIC_DISPATCH(conv_f32)();
-}
-template <>
-const ConvKernels<double>& conv_kernels() {
-  return *HWY_DYNAMIC_DISPATCH(conv_f64)();
-}
-template <>
-const PoolKernels<float>& pool_kernels() {
-  return *HWY_DYNAMIC_DISPATCH(pool_f32)();
-}
+const ConvKernels<float>& conv_kernels(float) { return *HWY_DYNAMIC_DISPATCH(conv_f32)(); }
+const ConvKernels<double>& conv_kernels(double) { return *HWY_DYNAMIC_DISPATCH(conv_f64)(); }
+const PoolKernels<float>& pool_kernels(float) { return *HWY_DYNAMIC_DISPATCH(pool_f32)(); }
 /// These use one lane, so one target serves.
-template <>
-const PoolKernels<double>& pool_kernels() {
-  return HWY_NAMESPACE::pooling::table<double>;
-}
+const PoolKernels<double>& pool_kernels(double) { return HWY_NAMESPACE::pooling::table<double>; }
 const LaneKernels& lane_kernels() { return *HWY_DYNAMIC_DISPATCH(lane_f32)(); }
 
 }  // namespace spool::kernels

@@ -4,18 +4,19 @@
 
 #include "core/internal/parallel.hpp"
 #include "ops/elementwise/kernels/stream.hpp"
+#include "ops/internal/kernels/sizes.hpp"
 
 namespace spool::kernels {
 namespace {
 
-constexpr int64_t block_bytes = 4096;
+/// A step's operands and its result stay in the first-level cache for the next step.
+constexpr int64_t block_bytes = l1_share / 4;
 /// Of a result that is streamed: memory is at its fastest when reads and writes take turns often.
 constexpr int64_t streamed_block_bytes = 512;
 /// Shorter runs are copied together, which costs less than a call for each.
 constexpr int64_t least_run_used_in_place = 256;
 
 bool has(uint32_t set, size_t member) { return (set >> member & 1) != 0; }
-int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 bool is_huge(const Walk& walk, int64_t count) { return count * walk.element_bytes() >= least_streamed_bytes; }
 
 /// The huge results, but for those that overwrite an input, whose lines are cached anyway.
@@ -58,7 +59,7 @@ BlockSchedule::BlockSchedule(const BlockProgram& program, int64_t count) : count
   }
   block_ = std::min(row_, block_ / period * period);
   blocks_per_row_ = divide_up(row_, block_);
-  slot_bytes_ = divide_up(block_ * widest, 64) * 64;
+  slot_bytes_ = whole_lines(block_ * widest);
   scratch_per_worker_ = slot_bytes_ * static_cast<int64_t>(program.slot_count);
   workers_ = detail::workers_for(count * static_cast<int64_t>(program.steps.size() + 1) / 8);
 }

@@ -14,15 +14,6 @@ HWY_BEFORE_NAMESPACE();
 namespace spool::kernels::HWY_NAMESPACE {
 namespace {
 
-/// The processor cannot guess which slice comes next, so its start is asked for this many indices ahead.
-constexpr int64_t lookahead = 8;
-
-HWY_INLINE void prefetch_start(const void* slice, int64_t bytes) {
-  const auto* first = static_cast<const char*>(slice);
-  // The hardware follows longer runs itself.
-  for (int64_t at = 0; at < std::min<int64_t>(bytes, 512); at += 64) __builtin_prefetch(first + at);
-}
-
 /// Elements move as bytes, since T stands for every dtype of its size.
 template <class T>
 HWY_INLINE void copy_element(T* to, const T* from) {
@@ -36,7 +27,7 @@ struct Copy {
     constexpr int64_t lanes = lanes_of<decltype(d)>;
     if (count < lanes) {
       for (int64_t i = 0; i < count; ++i) copy_element(to + i, from + i);
-    } else if (count > 8 * lanes) {
+    } else if (count > 8 * lanes) {  // Below that, the call costs more than the copy.
       std::memcpy(to, from, static_cast<size_t>(count) * sizeof(T));
     } else {
       for (int64_t i = 0; i < count - lanes; i += lanes) hn::StoreU(hn::LoadU(d, from + i), d, to + i);
@@ -92,8 +83,8 @@ HWY_INLINE void gather_slices(const GatherPlan plan, const T* x, IndexList index
                               int64_t last) {
   const int64_t bytes = plan.inner * int64_t{sizeof(T)};
   for (int64_t i = first; i < last; ++i) {
-    if (i + lookahead < last && index[i + lookahead] != plan.skipped) {
-      prefetch_start(x + index[i + lookahead] * plan.slot_stride, bytes);
+    if (i + slices_ahead < last && index[i + slices_ahead] != plan.skipped) {
+      prefetch_start(x + index[i + slices_ahead] * plan.slot_stride, bytes);
     }
     const int64_t slot = index[i];
     T* to = out + i * plan.inner;
@@ -143,8 +134,8 @@ template <class T, class Write>
 HWY_INLINE void spread_slices(const SpreadPlan plan, T* x, const T* collection, IndexList to, IndexList from,
                               int64_t low, int64_t high) {
   for (int64_t i = 0; i < plan.count; ++i) {
-    if (i + lookahead < plan.count) {
-      const int64_t coming = to[i + lookahead];
+    if (i + slices_ahead < plan.count) {
+      const int64_t coming = to[i + slices_ahead];
       if (coming >= low && coming < high)
         prefetch_start(x + coming * plan.inner, plan.inner * int64_t{sizeof(T)});
     }

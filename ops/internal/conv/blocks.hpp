@@ -7,11 +7,9 @@
 #pragma once
 #include "ops/internal/conv.hpp"
 #include "ops/internal/kernels/conv.hpp"
+#include "ops/internal/kernels/sizes.hpp"
 
 namespace spool::detail {
-
-constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
-constexpr int64_t whole_lines(int64_t bytes) { return divide_up(bytes, 64) * 64; }
 
 /// Positions [first, first + count).
 struct Interval {
@@ -67,9 +65,21 @@ struct Block {
   Interval images, groups, rows, columns;
 };
 
+/// The constants of a Blocking that follow from no register count or cache size. bench/tuning.cpp fits them.
+struct ConvTuning {
+  int64_t terms = 160;              ///< The runs of so many, for one tile, stay in the first-level cache.
+  int64_t block_bytes = 224 << 10;  ///< Of a packed block and its results, for the second-level cache.
+  int64_t most_pixels = 1024;
+  int64_t least_vectors = 12;         ///< In a run, to repay the setting up of its tiles.
+  int64_t least_weight_vectors = 48;  ///< The same for the weight's gradient.
+  int64_t products_per_copy = 256;    ///< So many products for a pixel repay a copy of its results.
+  int64_t products_per_column = 8;  ///< So many idle products behind a row cost as much as copying a column.
+};
+
 /// The largest block, and what one worker needs for it. Nothing here depends on the number of workers.
 struct Blocking {
-  Blocking(const Correlation& problem, int64_t element_bytes, int64_t lanes, bool for_weight);
+  Blocking(const Correlation& problem, int64_t element_bytes, int64_t lanes, bool for_weight,
+           const ConvTuning& tuning = {});
 
   int64_t count(const Correlation& problem) const;
   /// Blocks that are packed alike come together; groups change fastest.

@@ -65,15 +65,10 @@ struct ConvKernels {
   /// weight[f][term] += the sum over pixels of planes[f][p] * packed[term][p]
   /// The terms are in the order of their weights, which lie side by side.
   void (*add_to_filters)(const ConvBlock& block, const T* packed, const T* planes, T* weight);
-  void (*add_into)(T* sum, const T* values, int64_t count);
   void (*fill)(T* to, T value, int64_t count);
 };
 
-template <class T>
-const ConvKernels<T>& conv_kernels();
-template <>
-const ConvKernels<float>& conv_kernels();
-template <>
-const ConvKernels<double>& conv_kernels();
+const ConvKernels<float>& conv_kernels(float);
+const ConvKernels<double>& conv_kernels(double);
 
 }  // namespace spool::kernels

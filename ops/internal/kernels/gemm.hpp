@@ -50,10 +50,37 @@ struct GemmOperands {
   const GemmSink* sink = nullptr;  ///< For a plan made by for_sink(), which ignores all else but `a` and `b`.
 };
 
+/// The constants of a plan that follow from no register count or cache size. bench/tuning.cpp fits them.
+struct GemmTuning {
+  // In cycles, for the choice of a form.
+  int64_t packing_turned = 4;  ///< For each vector of a B whose columns are not adjacent.
+  int64_t turning = 8;         ///< For each vector of a result that is turned.
+  int64_t turning_start = 128;
+  int64_t dot_step = 10;             ///< For one vector of 4 x 4 dot products.
+  int64_t straddling_dot_step = 15;  ///< The same, where vectors straddle cache lines.
+  int64_t dot_totals = 20;           ///< For adding up their lanes.
+
+  int64_t sharing_tiles = 4;      ///< More rows of tiles than this repay a copy of B.
+  int64_t sharing_panels = 2;     ///< More panels than this repay a copy of a transposed A.
+  int64_t followed_stride = 256;  ///< The longest between B's rows that the processor fetches ahead.
+  // The largest blocks of B.
+  int64_t depth = 256;
+  int64_t long_depth = 1024;  ///< Where A runs along the depth, and B does too or is narrow.
+  int64_t narrow = 64;
+  int64_t width = 4096;
+  int64_t buffered_width = 1024;  ///< Where the sums wait in scratch.
+  int64_t distant_depth = 32;     ///< Where B is read in place from beyond L2.
+  int64_t distant_width = 1024;
+  int64_t block = 65536;          ///< In floats.
+  int64_t few_rows = 64;          ///< For no more than these, blocks are half as large.
+  int64_t lookahead_steps = 128;  ///< So many in a row of tiles repay planning what it fetches.
+};
+inline constexpr GemmTuning gemm_tuning;
+
 /// Trivially copyable, so a kernel can capture it. Planning costs a few tens of nanoseconds.
 struct Gemm {
   Gemm() = default;
-  explicit Gemm(const GemmShape& sizes);
+  explicit Gemm(const GemmShape& sizes, const GemmTuning& tuning = gemm_tuning);
   /// A plan that stores no C, for a shape that suits_sink().
   static Gemm for_sink(const GemmShape& sizes);
   /// Whether that is no slower: the depth is one block, and no other form is much faster.

@@ -23,84 +23,69 @@ void drop_idle_strides(GemmShape& shape) {
   if (shape.k == 0) shape.a = shape.b = {0, 0};
 }
 
-/// Even blocks of at most `most`, which is a multiple of `unit`.
-HWY_INLINE int64_t block_size(int64_t size, int64_t most, int64_t unit) {
-  return round_up(size <= most ? std::max<int64_t>(size, 1) : divide_up(size, divide_up(size, most)), unit);
-}
-
 /// B is read where it lies if it stays in L1, if too few rows of A would share the copy, or if each vector is
 /// a cache line, at a stride that the processor follows.
-bool should_pack_b(const GemmShape& shape) {
+bool should_pack_b(const GemmShape& shape, const GemmTuning& tuning) {
   const int64_t rest = shape.n % panel_width;
   if (shape.b.column != 1 || (!has_masked_access<Floats> && rest > 0 && rest < lanes)) return true;
-  const bool streams = lanes == 16 && shape.b.row % lanes == 0 && shape.b.row <= 256;
-  return shape.m > 4 * tile_rows && shape.k * shape.b.row > (streams ? l2_block : l1_block + l1_block / 2);
+  const bool streams =
+      4 * lanes == cache_line && shape.b.row % lanes == 0 && shape.b.row <= tuning.followed_stride;
+  return shape.m > tuning.sharing_tiles * tile_rows &&
+         shape.k * shape.b.row > (streams ? l2_block : l1_block);
 }
 /// A transposed A takes a cache line for each step of the depth, and long strides crowd them into few sets.
-bool is_scattered_a(const GemmShape& shape) {
-  return shape.a.row == 1 && shape.a.column > 16 && shape.k * shape.a.column > l1_block;
-}
-bool should_pack_a(const GemmShape& shape) { return is_scattered_a(shape) && shape.n > 2 * panel_width; }
-
-/// Estimates in cycles, of a core that does two vector multiply-adds in each. The constants are fitted to
-/// timings of all three forms on two thousand shapes.
-double outer_cycles(const GemmShape& shape, bool turns_result) {
-  const auto k = static_cast<double>(shape.k),
-             tile_lines = static_cast<double>(divide_up(shape.m, tile_rows));
-  const double rows = static_cast<double>(shape.m) / std::max(tile_lines, 1.0);
-  const bool packs_b = should_pack_b(shape);
-  const int64_t vectors = divide_up(shape.n, lanes), widest = packs_b ? tile_vectors : widest_tile(shape.m);
-  const auto tile = [&](int64_t width) {
-    const auto v = static_cast<double>(width);
-    return width == 0 ? 0 : k * std::max({0.5 * rows * v, 0.6 * (rows + v), 4.0}) + rows * v + 20;
-  };
-  const int64_t whole = vectors / widest;
-  double cycles = tile_lines * (static_cast<double>(whole) * tile(widest) + tile(vectors - whole * widest));
-  const double packing = shape.b.column == 1 ? 2 : shape.b.row == 1 ? 4.25 : 2.0 * lanes;
-  if (packs_b) cycles += k * static_cast<double>(vectors) * packing;
-  if (is_scattered_a(shape)) cycles += k * static_cast<double>(shape.m) * 0.5;
-  return turns_result ? cycles + 7 * static_cast<double>(shape.n * divide_up(shape.m, lanes)) + 135 : cycles;
-}
-double dot_cycles(const GemmShape& shape) {
-  // This form has few multiply-adds to a load, so it feels loads from L2, and those that straddle two lines.
-  const bool straddles = shape.b.column % lanes != 0, fits_l1 = (shape.m + shape.n) * shape.k <= 2 * l1_block;
-  const double step = (shape.m == 1 ? 4
-                       : fits_l1    ? 2
-                                    : 2.6) *
-                      (!straddles              ? 1
-                       : fits_l1 || lanes < 16 ? 1.2
-                                               : 1.8);
-  const double steps = static_cast<double>(divide_up(shape.k, lanes)) * step;
-  return static_cast<double>(shape.m * divide_up(shape.n, 4)) * (steps + (shape.k % lanes == 0 ? 8 : 11));
+bool should_pack_a(const GemmShape& shape, const GemmTuning& tuning) {
+  return shape.a.row == 1 && 4 * shape.a.column > cache_line && shape.k * shape.a.column > l1_block &&
+         shape.n > tuning.sharing_panels * panel_width;
 }
 
+/// A core starts two vector multiply-adds in a cycle, and each takes four, which a small tile has to wait.
+double outer_cycles(const GemmShape& shape, const GemmTuning& tuning) {
+  const int64_t vectors = divide_up(shape.n, lanes), sums = shape.m * vectors;
+  const int64_t packing =
+      shape.b.column == 1 ? 0 : vectors * tuning.packing_turned * (shape.b.row == 1 ? 1 : lanes);
+  const int64_t half_cycles = std::max(sums, 8 * divide_up(shape.m, tile_rows)) + 2 * packing;
+  return static_cast<double>(shape.k) * static_cast<double>(half_cycles) / 2 + static_cast<double>(sums);
+}
+double turned_cycles(const GemmShape& shape, const GemmTuning& tuning) {
+  const int64_t turning = tuning.turning_start + tuning.turning * shape.m * divide_up(shape.n, lanes);
+  return outer_cycles(transposed(shape), tuning) + static_cast<double>(turning);
+}
+double dot_cycles(const GemmShape& shape, const GemmTuning& tuning) {
+  const int64_t step = shape.b.column % lanes == 0 ? tuning.dot_step : tuning.straddling_dot_step;
+  return static_cast<double>(shape.m * divide_up(shape.n, 4)) *
+         static_cast<double>(divide_up(shape.k, lanes) * step + tuning.dot_totals) / 4;
+}
+
+/// A block of B, of whole tiles of four columns, stays in L1.
 void plan_dots(Gemm& gemm) {
   gemm.form = run_dots;
-  gemm.depth = block_size(gemm.shape.k, l1_block / 4, lanes);
-  gemm.width = gemm.shape.m <= dot_rows ? gemm.shape.n : l1_block / gemm.depth / 4 * 4;
+  gemm.depth = round_up(even_share(gemm.shape.k, l1_block / 4), lanes);
+  gemm.width = l1_block / gemm.depth / 4 * 4;
 }
 
-void plan_outer(Gemm& gemm) {
+void plan_outer(Gemm& gemm, const GemmTuning& tuning) {
   const GemmShape& shape = gemm.shape;
-  gemm.packs_a = should_pack_a(shape);
-  gemm.packs_b = should_pack_b(shape);
-  if (!gemm.packs_b && !gemm.turns_result && !gemm.feeds_sink && shape.k * shape.n > l2_block) {
+  gemm.packs_a = should_pack_a(shape, tuning);
+  gemm.packs_b = should_pack_b(shape, tuning);
+  const bool buffered = gemm.turns_result || gemm.feeds_sink;
+  int64_t depth = shape.a.column == 1 && (shape.b.column != 1 || shape.n <= tuning.narrow) ? tuning.long_depth
+                                                                                           : tuning.depth;
+  int64_t width = buffered ? tuning.buffered_width : tuning.width;
+  if (!gemm.packs_b && !buffered && shape.k * shape.n > l2_block) {
     // B comes from afar and is used once: a few long rows at a time are what the prefetcher follows.
-    gemm.depth = block_size(shape.k, 32, 1);
-    gemm.width = block_size(shape.n, 1024, panel_width);
-  } else {
-    const bool deep = shape.a.column == 1 && (shape.b.column != 1 || shape.n <= 64);
-    gemm.depth = gemm.feeds_sink ? shape.k : block_size(shape.k, deep ? 1024 : 256, 1);
-    const int64_t widest = gemm.turns_result ? 128 : gemm.feeds_sink ? 1024 : 4096;
-    // A large block pays where A is packed anew for each. With few rows, it only crowds out the next one.
-    const int64_t block = gemm.packs_a ? l2_block : shape.m > 64 ? 65536 : 32768;
-    const int64_t fitting = std::max<int64_t>(block / gemm.depth / panel_width, 1) * panel_width;
-    gemm.width =
-        block_size(shape.n, shape.n * gemm.depth <= block ? widest : std::min(fitting, widest), panel_width);
+    depth = tuning.distant_depth;
+    width = tuning.distant_width;
   }
-  // Planning the lookahead for each row of tiles pays only if the row is long, and L2 cannot hold it all.
-  const int64_t row_steps = gemm.depth * (gemm.width / panel_width);
-  gemm.looks_ahead = shape.m > tile_rows && shape.n > lanes && row_steps >= 128 &&
+  gemm.depth = gemm.feeds_sink ? shape.k : even_share(shape.k, depth);
+  // A large block pays where A is packed anew for each. With few rows, it only crowds out the next one.
+  const int64_t block = gemm.packs_a ? l2_block : shape.m > tuning.few_rows ? tuning.block : tuning.block / 2;
+  if (shape.n * gemm.depth > block)
+    width = std::min(width, std::max<int64_t>(block / gemm.depth / panel_width, 1) * panel_width);
+  gemm.width = round_up(even_share(shape.n, width), panel_width);
+  // Only full tiles of several vectors fetch ahead, and there is no need if L2 holds it all.
+  gemm.looks_ahead = shape.m > tile_rows && shape.n > lanes &&
+                     gemm.depth * (gemm.width / panel_width) >= tuning.lookahead_steps &&
                      shape.m * (shape.n + shape.k) + shape.k * shape.n > l2_block;
   const bool small = !gemm.packs_a && !gemm.swaps_operands && !gemm.feeds_sink && !gemm.looks_ahead &&
                      shape.k <= gemm.depth && shape.n <= gemm.width;
@@ -110,32 +95,25 @@ void plan_outer(Gemm& gemm) {
 
 }  // namespace
 
-void plan_for_sink(Gemm& gemm) {
-  drop_idle_strides(gemm.shape);
-  gemm.feeds_sink = true;
-  gemm.nanoseconds = static_cast<int64_t>(outer_cycles(gemm.shape, false) / 3);
-  plan_outer(gemm);
-}
-
-void plan_gemm(Gemm& gemm) {
+void plan_gemm(Gemm& gemm, const GemmTuning& tuning) {
   GemmShape& shape = gemm.shape;
   drop_idle_strides(shape);
   // A contiguous column is also a row, and rows fill vectors.
-  gemm.swaps_operands = shape.n == 1 && shape.c_row == 1 && shape.m > 1;
+  gemm.swaps_operands = shape.n == 1 && shape.c_row == 1 && shape.m > 1 && !gemm.feeds_sink;
   if (gemm.swaps_operands) shape = transposed(shape);
 
-  const double straight = outer_cycles(shape, false);
-  const double turned =
-      shape.m > 1 && !gemm.swaps_operands ? outer_cycles(transposed(shape), true) : straight;
-  const bool has_dots = shape.a.column == 1 && shape.b.row == 1 && shape.k >= lanes;
-  const double best = std::min({straight, turned, has_dots ? dot_cycles(shape) : straight});
-  gemm.nanoseconds = static_cast<int64_t>(std::min(best / 3, 1e15)) + 10;
+  const double straight = outer_cycles(shape, tuning);
+  const bool may_turn = shape.m > 1 && !gemm.feeds_sink;
+  const bool has_dots = shape.a.column == 1 && shape.b.row == 1 && shape.k >= lanes && !gemm.feeds_sink;
+  const double turned = may_turn ? turned_cycles(shape, tuning) : straight;
+  const double best = std::min({straight, turned, has_dots ? dot_cycles(shape, tuning) : straight});
+  gemm.nanoseconds = static_cast<int64_t>(std::min(best / 3, 1e15)) + 10;  // At 3 GHz, and with the call.
   if (best < std::min(straight, turned)) return plan_dots(gemm);
   if (best < straight) {
     gemm.swaps_operands = gemm.turns_result = true;
     shape = transposed(shape);
   }
-  plan_outer(gemm);
+  plan_outer(gemm, tuning);
 }
 
 }  // namespace spool::kernels::HWY_NAMESPACE
@@ -144,20 +122,23 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spool::kernels {
 HWY_EXPORT(plan_gemm);
-HWY_EXPORT(plan_for_sink);
 
-Gemm::Gemm(const GemmShape& sizes) : shape(sizes) { HWY_DYNAMIC_DISPATCH(plan_gemm)(*this); }
+Gemm::Gemm(const GemmShape& sizes, const GemmTuning& tuning) : shape(sizes) {
+  HWY_DYNAMIC_DISPATCH(plan_gemm)(*this, tuning);
+}
 
 Gemm Gemm::for_sink(const GemmShape& sizes) {
   Gemm gemm;
   gemm.shape = sizes;
-  HWY_DYNAMIC_DISPATCH(plan_for_sink)(gemm);
+  gemm.feeds_sink = true;
+  HWY_DYNAMIC_DISPATCH(plan_gemm)(gemm, gemm_tuning);
   return gemm;
 }
 
 bool Gemm::suits_sink(const GemmShape& sizes) {
-  if (sizes.k == 0 || sizes.k > 512) return false;
-  const int64_t storing = sizes.m * sizes.n / 8;
+  // A sink takes finished sums, so all of the depth is one block, of up to twice the usual size.
+  if (sizes.k == 0 || sizes.k > 2 * gemm_tuning.depth) return false;
+  const int64_t storing = sizes.m * sizes.n / 8;  // In nanoseconds, to write C and read it again.
   return for_sink(sizes).nanoseconds <= Gemm(sizes).nanoseconds + storing;
 }
 

@@ -109,6 +109,7 @@ void add_cube([[maybe_unused]] bool uses_blas, const GemmShape& shape, const dou
 GemmF64::GemmF64(const GemmShape& sizes) : shape(sizes), edge(64) {
   const double multiply_adds = static_cast<double>(shape.m * shape.n) * static_cast<double>(shape.k);
 #ifdef SPOOL_OPENBLAS
+  // Up to about 8^3, the plain loop is done in the time that a call of BLAS takes.
   uses_blas = multiply_adds > 512 && shape.c_row <= INT_MAX;
   if (uses_blas) {
     edge = blas_edge();

@@ -13,9 +13,9 @@ HWY_BEFORE_NAMESPACE();
 namespace spool::kernels::HWY_NAMESPACE {
 namespace {
 
-// Sizes in floats. They are fixed, and not read from the processor, so that the bits of a result are too.
-constexpr int64_t l1_block = 4096;
-constexpr int64_t l2_block = lanes == 16 ? 131072 : 65536;
+// In floats. Cores with AVX-512 have a second-level cache of 1 MiB or more, of which B gets half.
+constexpr int64_t l1_block = l1_share / 4;
+constexpr int64_t l2_block = (lanes == 16 ? 2 : 1) * l2_least / 4;
 
 /// The piece of the result that one part computes.
 HWY_INLINE Block share_of(const Gemm& gemm, int64_t part, int64_t parts) {
@@ -79,8 +79,8 @@ HWY_INLINE void multiply_row(const Gemm& gemm, const Factors& factors, const Des
                                                           block.columns);
 }
 
-/// A sink gets at least this many sums at once, if there are so many.
-constexpr int64_t sink_batch = 1024;
+/// A sink gets at least this many sums at once, if there are so many: they and its arrays share L1.
+constexpr int64_t sink_batch = l1_block / GemmSink::most_arrays;
 
 /// How the outer-product form divides its scratch, in floats.
 struct ScratchLayout {

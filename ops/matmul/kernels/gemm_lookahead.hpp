@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "ops/internal/kernels/gemm.hpp"
+#include "ops/internal/kernels/sizes.hpp"
 
 namespace spool::kernels {
 
@@ -25,11 +26,11 @@ class Lookahead {
     const int64_t all_lines = by_rows ? block.rows : block.columns,
                   length = by_rows ? block.columns : block.rows;
     const int64_t stride = by_rows ? strides.row : strides.column;
-    const int64_t each = (all_lines + slices - 1) / slices, lines = std::min(each, all_lines - slice * each);
+    const int64_t each = divide_up(all_lines, slices), lines = std::min(each, all_lines - slice * each);
     if (lines <= 0 || length <= 0) return;
     const float* corner = matrix + block.row * strides.row + block.column * strides.column;
     regions_[count_++] = {corner + slice * each * stride, lines, length, stride};
-    requests_ += lines * ((length + request - 1) / request);
+    requests_ += lines * divide_up(length, request);
   }
 
   /// Spreads the queue over this many steps of the inner loop.
@@ -52,16 +53,15 @@ class Lookahead {
       left_in_line_ = region_.length;
     }
 #pragma GCC unroll 4
-    for (int64_t i = 0; i < request; i += cache_line) __builtin_prefetch(at_ + i, 0, 2);
+    for (int64_t i = 0; i < request; i += per_line) __builtin_prefetch(at_ + i, 0, 2);
     at_ += request;
     left_in_line_ -= request;
     return interval_;
   }
 
  private:
-  // In floats.
-  static constexpr int64_t cache_line = 16;
-  static constexpr int64_t request = 4 * cache_line;
+  static constexpr int64_t per_line = cache_line / 4;
+  static constexpr int64_t request = 4 * per_line;  ///< A third of the misses that the core can track.
 
   struct Region {
     const float* line;

@@ -22,9 +22,6 @@ constexpr int64_t lanes = lanes_of<Floats>;
 /// Rows that are packed, or finished from a buffer, together: whole tiles and whole vectors.
 constexpr int64_t strip_rows = 48;
 
-constexpr int64_t divide_up(int64_t count, int64_t unit) { return (count + unit - 1) / unit; }
-constexpr int64_t round_up(int64_t count, int64_t unit) { return divide_up(count, unit) * unit; }
-
 /// Where the sums of one block of the depth go, and what is done to them first. See GemmOperands.
 struct Destination {
   float* c;

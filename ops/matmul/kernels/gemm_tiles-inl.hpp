@@ -17,7 +17,7 @@ namespace spool::kernels::HWY_NAMESPACE {
 namespace {
 
 constexpr bool portable = HWY_TARGET == HWY_EMU128;
-constexpr bool has_32_registers = !portable && (HWY_ARCH_ARM_A64 || lanes == 16);
+constexpr bool has_32_registers = !portable && vector_registers == 32;
 
 /// A tile leaves a register for each vector of B and one or two for A.
 constexpr int64_t tile_rows = portable ? 2 : has_32_registers || lanes == 8 ? 6 : 4;
@@ -39,12 +39,6 @@ struct Factors {
   Lookahead* lookahead = nullptr;
 };
 
-/// If GCC saw through this, it would keep an offset for every element of A, and run out of registers.
-HWY_INLINE void advance_opaquely(const float*& pointer, int64_t step) {
-  pointer += step;
-  __asm__("" : "+r"(pointer));
-}
-
 /// Walks a tile's rows of A and columns of B along the depth.
 template <int64_t rows, int64_t vectors>
 class DepthCursor {
@@ -64,7 +58,7 @@ class DepthCursor {
         hn::MulAdd(hn::Set(Floats(), a_[i / group][i % group * a_row_]), columns.load(b_, v), sums[i][v]);
     b_ += b_row_;
 #pragma GCC unroll 8
-    for (const float*& a : a_) advance_opaquely(a, a_column_);
+    for (const float*& a : a_) a = opaque(a + a_column_);
   }
 
  private:
@@ -143,7 +137,7 @@ void panel_tiles(const Factors& factors, const Destination& to, int64_t row, int
       }
       b += steps * panel_width;
 #pragma GCC unroll 4
-      for (const float*& rest : a) advance_opaquely(rest, steps * a_step);
+      for (const float*& rest : a) rest = opaque(rest + steps * a_step);
     };
     const float* const stop = b + (factors.depth & -unrolled) * panel_width;
     while (b != stop) {
@@ -210,32 +204,12 @@ constexpr int64_t dot_rows = portable ? 1 : has_32_registers ? 4 : lanes == 8 ? 
 using Quad = hn::FixedTag<float, 4>;
 
 template <class D>
-HWY_INLINE hn::Vec<Quad> add_quads(D /*d*/, hn::Vec<D> v) {
-  if constexpr (lanes_of<D> == 4) {
-    return v;
-  } else {
-    const hn::Half<D> half;
-    return add_quads(half, hn::Add(hn::LowerHalf(half, v), hn::UpperHalf(half, v)));
-  }
-}
-
-template <class D>
 HWY_INLINE hn::Vec<D> widen_quad(D d, hn::Vec<Quad> quad) {
   if constexpr (lanes_of<D> == 4) {
     return quad;
   } else {
     return hn::ZeroExtendVector(d, widen_quad(hn::Half<D>(), quad));
   }
-}
-
-/// The totals of four vectors, each added up in the same order.
-HWY_INLINE hn::Vec<Quad> totals(const Vector (&sums)[4]) {
-  const Floats d;
-  const Vector even =
-      hn::Add(hn::InterleaveLower(d, sums[0], sums[2]), hn::InterleaveUpper(d, sums[0], sums[2]));
-  const Vector odd =
-      hn::Add(hn::InterleaveLower(d, sums[1], sums[3]), hn::InterleaveUpper(d, sums[1], sums[3]));
-  return add_quads(d, hn::Add(hn::InterleaveLower(d, even, odd), hn::InterleaveUpper(d, even, odd)));
 }
 
 /// Dot products of A's rows with B's columns [begin, end). Both are adjacent along the depth, which is a
@@ -273,7 +247,8 @@ void dot_tiles(const Factors& factors, const Destination& to, int64_t row, int64
     }
     hn::Vec<Quad> results[rows][1];
 #pragma GCC unroll 4
-    for (int64_t i = 0; i < rows; ++i) results[i][0] = totals(sums[i]);
+    for (int64_t i = 0; i < rows; ++i)
+      results[i][0] = four_totals(d, sums[i][0], sums[i][1], sums[i][2], sums[i][3]);
     if (end - j >= vectors) {
       finish_tile(WholeVectors<1, Quad>(), results, to, row, j);
     } else {

@@ -24,11 +24,7 @@ struct PoolKernels {
   void (*avg_unpool)(const PoolShape& shape, int64_t planes, const T* result, T* image);
 };
 
-template <class T>
-const PoolKernels<T>& pool_kernels();
-template <>
-const PoolKernels<float>& pool_kernels();
-template <>
-const PoolKernels<double>& pool_kernels();
+const PoolKernels<float>& pool_kernels(float);
+const PoolKernels<double>& pool_kernels(double);
 
 }  // namespace spool::kernels

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ops/internal/kernels/sizes.hpp"
 #include "ops/pool/kernels/pool.hpp"
 
 namespace spool::kernels {
@@ -31,11 +32,11 @@ struct Int8Operands {
 };
 
 struct Int8LinearShape {
-  /// A piece of work is at most this many rows and outputs.
+  /// A piece of work is at most this many rows and outputs, whose sums, 8 KiB, wait on the stack.
   static constexpr int64_t piece_rows = 32;
   static constexpr int64_t piece_outputs = 64;
-  int64_t pieces_across() const { return (outputs + piece_outputs - 1) / piece_outputs; }
-  int64_t pieces() const { return (rows + piece_rows - 1) / piece_rows * pieces_across(); }
+  int64_t pieces_across() const { return divide_up(outputs, piece_outputs); }
+  int64_t pieces() const { return divide_up(rows, piece_rows) * pieces_across(); }
 
   int64_t rows, depth, outputs;
 };

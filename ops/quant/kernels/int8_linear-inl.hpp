@@ -15,29 +15,6 @@ namespace int8 {
 inline constexpr int64_t piece_rows = Int8LinearShape::piece_rows;
 inline constexpr int64_t piece_outputs = Int8LinearShape::piece_outputs;
 
-/// Adds up the 128-bit blocks.
-template <class D>
-HWY_INLINE void store_folded(D /*d*/, hn::Vec<D> v, int32_t* out) {
-  if constexpr (lanes_of<D> == 4) {
-    hn::Store(v, D(), out);
-  } else {
-    const hn::Half<D> half;
-    store_folded(half, hn::LowerHalf(half, v) + hn::UpperHalf(half, v), out);
-  }
-}
-
-/// Stores the sum of each vector's lanes.
-HWY_INLINE void store_four_totals(WordVec a, WordVec b, WordVec c, WordVec e, int32_t* out) {
-  const Words d;
-  const hn::RepartitionToWide<Words> wide;
-  const auto ab = hn::BitCast(wide, hn::InterleaveLower(d, a, b) + hn::InterleaveUpper(d, a, b));
-  const auto ce = hn::BitCast(wide, hn::InterleaveLower(d, c, e) + hn::InterleaveUpper(d, c, e));
-  store_folded(
-      d,
-      hn::BitCast(d, hn::InterleaveLower(wide, ab, ce)) + hn::BitCast(d, hn::InterleaveUpper(wide, ab, ce)),
-      out);
-}
-
 inline HWY_NOINLINE void finish_row(const Int8Operands& given, const int32_t* sums, int64_t first,
                                     int64_t count, int64_t place) {
   const Int8Operands operands = given;
@@ -96,7 +73,7 @@ class Linear {
   using Term = typename Form::Term;
   using Terms = typename Form::Terms;
   static constexpr int64_t step = lanes_of<Terms>;
-  static int64_t padded(int64_t depth) { return std::max(step, (depth + step - 1) / step * step); }
+  static int64_t padded(int64_t depth) { return std::max(step, round_up(depth, step)); }
 
   /// Where the last vector of `row` is to be loaded from.
   static HWY_INLINE const int8_t* last_vector(const int8_t* row, int64_t depth, int8_t* copy) {
@@ -148,8 +125,9 @@ class Linear {
     add(width - step, weights.last_vectors, 0);
 #pragma GCC unroll 4
     for (int r = 0; r < Rows; ++r) {
-      store_four_totals(sums[r][0].total(), sums[r][1].total(), sums[r][2].total(), sums[r][3].total(),
-                        out + r * piece_outputs);
+      hn::Store(four_totals(Words(), sums[r][0].total(), sums[r][1].total(), sums[r][2].total(),
+                            sums[r][3].total()),
+                hn::FixedTag<int32_t, 4>(), out + r * piece_outputs);
     }
   }
 

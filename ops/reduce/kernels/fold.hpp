@@ -6,7 +6,7 @@ namespace spool::kernels {
 
 /// The middle dim is cut into chunks, and the result is [outer, chunks, inner]. `size` is not 0.
 struct Folding {
-  static constexpr int64_t tile = 512;  ///< Columns per task.
+  static constexpr int64_t tile = 512;  ///< Columns per task, whose partial sums wait on the stack.
 
   Folding(int64_t outer_size, int64_t middle_size, int64_t inner_size, int64_t chunk_size)
       : outer(outer_size),

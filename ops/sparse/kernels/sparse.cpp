@@ -1,5 +1,7 @@
 #include "ops/sparse/kernels/sparse.hpp"
 
+#include <type_traits>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/sparse/kernels/sparse.cpp"
 #include <hwy/foreach_target.h>
@@ -10,66 +12,69 @@ HWY_BEFORE_NAMESPACE();
 namespace spool::kernels::HWY_NAMESPACE {
 namespace {
 
-/// In entries. Slices lie anywhere, so the processor cannot see the next one coming.
-constexpr int64_t prefetch_distance = 16;
-
-/// The entries of one row, and where those of the calling thread end.
+/// The entries of one row, and where those of the calling thread end. Only an IndexList has `padding`.
+template <class Slices>
 struct Entries {
-  int64_t begin, end, share_end;
+  Slices slices;
+  int64_t padding, begin, end, share_end;
 };
 
-/// `vectors` vectors of one row, from element `at` on, summed in registers. If `partial`, one that is cut
-/// short.
-template <int vectors, bool partial = false, class T>
-HWY_INLINE void sum_tile(const WeightedSums<T>& job, Entries entries, T* out, int64_t at) {
+/// `vectors` vectors of one row, from element `at` on, summed in registers. The last moves back if it would
+/// pass the row's end, unless the row is `narrow`: shorter than a vector.
+template <int vectors, bool narrow = false, class T, class Slices>
+HWY_INLINE void sum_tile(const WeightedSums<T>& job, const Entries<Slices>& entries, T* out, int64_t at) {
   using D = hn::ScalableTag<T>;
   constexpr int64_t lanes = lanes_of<D>;
-  constexpr auto line = static_cast<int64_t>(64 / sizeof(T));
   const D d;
   const T* table = job.table + at;
+  const int64_t last = std::min(vectors * lanes, job.width - at) - lanes;
+  const auto start = [last](int v) { return v + 1 < vectors ? v * lanes : last; };
   hn::Vec<D> sums[vectors];
 #pragma GCC unroll 8
   for (int v = 0; v < vectors; ++v) sums[v] = hn::Zero(d);
   for (int64_t e = entries.begin; e < entries.end; ++e) {
-    if (job.prefetch && e + prefetch_distance < entries.share_end) {
-      const T* ahead = table + job.slices[e + prefetch_distance] * job.slice_stride;
+    if (job.prefetch && e + slices_ahead < entries.share_end) {
+      const T* ahead = table + entries.slices[e + slices_ahead] * job.slice_stride;
 #pragma GCC unroll 8
-      for (int64_t i = 0; i < vectors * lanes; i += line) __builtin_prefetch(ahead + i);
+      for (int64_t i = 0; i < vectors * lanes; i += cache_line / int64_t{sizeof(T)})
+        __builtin_prefetch(ahead + i);
     }
-    const T* slice = table + job.slices[e] * job.slice_stride;
+    if (std::is_same_v<Slices, IndexList> && entries.slices[e] == entries.padding) continue;
+    const T* slice = table + entries.slices[e] * job.slice_stride;
     const auto weight = hn::Set(d, job.weights != nullptr ? job.weights[e] : T{1});
 #pragma GCC unroll 8
-    for (int v = 0; v < vectors; ++v) {
-      const auto values = partial ? load_first(d, slice, job.width - at) : hn::LoadU(d, slice + v * lanes);
-      sums[v] = hn::MulAdd(weight, values, sums[v]);
-    }
+    for (int v = 0; v < vectors; ++v)
+      sums[v] = hn::MulAdd(weight, narrow ? load_first(d, slice, job.width) : hn::LoadU(d, slice + start(v)),
+                           sums[v]);
   }
-  if constexpr (partial) {
-    store_first(sums[0], d, out + at, job.width - at);
-  } else {
+  if (narrow) return store_first(sums[0], d, out, job.width);
 #pragma GCC unroll 8
-    for (int v = 0; v < vectors; ++v) hn::StoreU(sums[v], d, out + at + v * lanes);
+  for (int v = 0; v < vectors; ++v) hn::StoreU(sums[v], d, out + at + start(v));
+}
+
+template <class T, class Slices>
+void sum_rows(const WeightedSums<T>& shared_job, Slices slices, int64_t padding, int64_t begin, int64_t end) {
+  constexpr int64_t lanes = lanes_of<hn::ScalableTag<T>>;
+  const WeightedSums<T> job = shared_job;  // A copy, which no store can alias.
+  for (int64_t row = begin; row < end; ++row) {
+    const Entries<Slices> entries{slices, padding, job.row_ptr[row], job.row_ptr[row + 1], job.row_ptr[end]};
+    T* out = job.out + row * job.width;
+    int64_t at = 0;
+    if (job.width > 0 && job.width < lanes) sum_tile<1, true>(job, entries, out, at), at = lanes;
+    // Eight sums hide a multiply-add's latency. Wide tiles of the portable target would only be slow to
+    // compile.
+    if constexpr (HWY_TARGET != HWY_EMU128) {
+      for (; at + 7 * lanes < job.width; at += 8 * lanes) sum_tile<8>(job, entries, out, at);
+      if (at + 3 * lanes < job.width) sum_tile<4>(job, entries, out, at), at += 4 * lanes;
+      if (at + lanes < job.width) sum_tile<2>(job, entries, out, at), at += 2 * lanes;
+    }
+    for (; at < job.width; at += lanes) sum_tile<1>(job, entries, out, at);
   }
 }
 
 template <class T>
-void weighted_sums(const WeightedSums<T>& shared_job, int64_t begin, int64_t end) {
-  constexpr int64_t lanes = lanes_of<hn::ScalableTag<T>>;
-  // Wide tiles of the portable target would only be slow to compile.
-  constexpr int widest = HWY_TARGET == HWY_EMU128 ? 1 : 8;
-  const WeightedSums<T> job = shared_job;  // A copy, which no store can alias.
-  for (int64_t row = begin; row < end; ++row) {
-    const Entries entries{job.row_ptr[row], job.row_ptr[row + 1], job.row_ptr[end]};
-    T* out = job.out + row * job.width;
-    int64_t at = 0;
-    for (; at + widest * lanes <= job.width; at += widest * lanes) sum_tile<widest>(job, entries, out, at);
-    if constexpr (widest > 1) {
-      if (at + 4 * lanes <= job.width) sum_tile<4>(job, entries, out, at), at += 4 * lanes;
-      if (at + 2 * lanes <= job.width) sum_tile<2>(job, entries, out, at), at += 2 * lanes;
-      if (at + lanes <= job.width) sum_tile<1>(job, entries, out, at), at += lanes;
-    }
-    if (at < job.width) sum_tile<1, true>(job, entries, out, at);
-  }
+void weighted_sums(const WeightedSums<T>& job, int64_t begin, int64_t end) {
+  sum_rows(job, job.slices, 0, begin, end);
 }
 
 /// `count` elements of every row, from element `at` on: the few lines of the table that they lie in stay
@@ -137,7 +142,8 @@ T sum(const T* values, int64_t count) {
 }
 
 template <class T>
-constexpr SparseKernels<T> functions{weighted_sums<T>, weighted_sums_by_element<T>, add<T>, dot<T>, sum<T>};
+constexpr SparseKernels<T> functions{
+    weighted_sums<T>, weighted_sums_by_element<T>, sum_rows<T, IndexList>, add<T>, dot<T>, sum<T>};
 
 }  // namespace
 
@@ -153,14 +159,8 @@ namespace spool::kernels {
 HWY_EXPORT(sparse_f32);
 HWY_EXPORT(sparse_f64);
 
-template <>
-const SparseKernels<float>& sparse_kernels() {
-  return *HWY_DYNAMIC_DISPATCH(sparse_f32)();
-}
-template <>
-const SparseKernels<double>& sparse_kernels() {
-  return *HWY_DYNAMIC_DISPATCH(sparse_f64)();
-}
+const SparseKernels<float>& sparse_kernels(float) { return *HWY_DYNAMIC_DISPATCH(sparse_f32)(); }
+const SparseKernels<double>& sparse_kernels(double) { return *HWY_DYNAMIC_DISPATCH(sparse_f64)(); }
 
 }  // namespace spool::kernels
 #endif

@@ -133,18 +133,14 @@ HWY_INLINE void descend_row(const RowDescent<T>& job, int64_t entry, const T* gr
 /// Backwards, since the rows that the forward pass read last are the likeliest to be in the cache.
 template <class T>
 void descend_rows(const RowDescent<T>& shared_job, int64_t begin, int64_t end) {
-  constexpr int64_t ahead = 16, line = 64 / sizeof(T);
-  const RowDescent<T> job = shared_job;                   // A copy, which no store can alias.
-  const int64_t fetched = std::min(job.width, 8 * line);  // The hardware follows longer runs itself.
+  const RowDescent<T> job = shared_job;  // A copy, which no store can alias.
   const auto start = [&](int64_t bag) { return job.bag_ptr != nullptr ? job.bag_ptr[bag] : bag; };
   const auto is_mine = [&](int64_t index) { return index >= begin && index < end && index != job.skipped; };
   const int64_t first = start(0);
   for (int64_t bag = job.bags - 1; bag >= 0; --bag) {
     for (int64_t entry = start(bag + 1) - 1, last = start(bag); entry >= last; --entry) {
-      if (entry - ahead >= first && is_mine(job.indices[entry - ahead])) {
-        const T* coming = job.table + job.indices[entry - ahead] * job.width;
-        for (int64_t i = 0; i < fetched; i += line) __builtin_prefetch(coming + i, 1);
-      }
+      if (const int64_t coming = entry - slices_ahead; coming >= first && is_mine(job.indices[coming]))
+        prefetch_start<true>(job.table + job.indices[coming] * job.width, job.width * int64_t{sizeof(T)});
       if (is_mine(job.indices[entry])) descend_row(job, entry, job.gradients + bag * job.width);
     }
   }
