@@ -5,7 +5,7 @@ if(CMAKE_UNITY_BUILD)
   target_compile_definitions(doctest::doctest INTERFACE DOCTEST_COUNTER=__COUNTER__)
 endif()
 
-file(GLOB support CONFIGURE_DEPENDS support/*.cpp table/table.cpp table/driver.cpp)
+file(GLOB support CONFIGURE_DEPENDS support/*.cpp support/references/*.cpp table/table.cpp table/driver.cpp)
 file(GLOB rows CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} table/rows/*.cpp)
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
 list(FILTER rows INCLUDE REGEX "${SPOOL_TEST_FILTER}")

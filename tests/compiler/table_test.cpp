@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tests/support/expect.hpp"
 #include "tests/support/plans.hpp"
 #include "tests/support/sequence.hpp"
 #include "tests/support/system_calls.hpp"
@@ -11,6 +12,26 @@
 
 namespace spool::test {
 namespace {
+
+void check_replay_allocates_nothing(const Row& row, const Tensors& inputs) {
+  // The results go to tensors that outlive the step, or the passes would leave nothing to run.
+  const Tensors expected = result_and_gradients(row, inputs);
+  for (const bool optimize : {false, true}) {
+    INFO("optimize ", optimize);
+    Tensors kept;
+    for (const Tensor& result : expected) kept.push_back(zeros_like(result));
+    const auto step = compile(
+        [&] {
+          const Tensors results = result_and_gradients(row, inputs);
+          for (size_t i = 0; i < kept.size(); ++i) kept[i].copy_(results[i].detach());
+        },
+        {.optimize = optimize});
+    step();
+    for (Tensor& result : kept) result.fill_(0);
+    CHECK(system_calls_of([&] { step(); }).allocations == 0);
+    check_all_close(kept, expected, 1e-5);
+  }
+}
 
 TEST_CASE("compiled table: a replay on new values gives the eager result and gradients") {
   for_each_case([](const Row& row, const Case& inputs) {
@@ -28,11 +49,8 @@ TEST_CASE("compiled table: a replay on new values gives the eager result and gra
       for (size_t i = 0; i < held.size(); ++i) held[i].detach().copy_(fresh[i].detach());
       check_all_close(step(), result_and_gradients(row, fresh), dtype == DType::bf16 ? 3e-2 : 1e-5);
       CHECK(keeps_values_apart(step));
-      if (dtype == DType::f32) {
-        const auto quiet_step = compile([&] { result_and_gradients(row, held); }, {.optimize = false});
-        quiet_step();
-        CHECK(system_calls_of([&] { quiet_step(); }).allocations == 0);
-      }
+      // Any warning is the one that the step above has printed.
+      if (dtype == DType::f32) warnings_of([&] { check_replay_allocates_nothing(row, held); });
     }
   });
 }
@@ -45,12 +63,23 @@ bool is_tame(const Tensor& result) {
 /// Rows of the table that feed each other, with weights, a state that the step overwrites, and an optimizer.
 class RandomGraph {
  public:
+  static constexpr size_t wanted_links = 9;
+
   explicit RandomGraph(uint64_t seed) : sequence_(seed) {
     Tensors values{first_input()};
-    for (int tries = 0; links_.size() < 9 && tries < 200; ++tries) try_to_grow(values);
+    for (int tries = 0; links_.size() < wanted_links && tries < 200; ++tries) try_to_grow(values);
   }
 
   static Tensor first_input(uint64_t seed = 1) { return draw({reals({5, 7})}, DType::f32, seed)[0]; }
+
+  size_t links() const { return links_.size(); }
+  /// How many inputs are an earlier value as it is. Only across those can two rows be fused.
+  uint64_t direct_feeds() const {
+    uint64_t count = 0;
+    for (const Link& link : links_)
+      count += std::ranges::count_if(link.feeds, [](const Feed& feed) { return !feed.own.defined(); });
+    return count;
+  }
 
   std::string describe() const {
     std::string names;
@@ -89,8 +118,15 @@ class RandomGraph {
       for (const Tensor& result : options ? step(first_input(round)) : eager(first_input(round)))
         seen.push_back(result);
     }
-    if (options) CHECK(keeps_values_apart(step));
-    seen.insert(seen.end(), weights.begin(), weights.end());
+    for (const Tensor& weight : weights) seen.push_back(weight.detach().clone());
+    if (options) {
+      CHECK(keeps_values_apart(step));
+      const Tensors inputs{first_input()};
+      const Tensors outputs{zeros_like(seen[0]), zeros_like(seen[1])};
+      RunStatus status = RunStatus::no_plan;
+      CHECK(system_calls_of([&] { status = step.try_run(inputs, outputs); }).allocations == 0);
+      CHECK(std::string(name_of(status)) == "ok");
+    }
     return seen;
   }
 
@@ -129,12 +165,16 @@ class RandomGraph {
     // Indices are drawn for the row's own shapes.
     const bool direct = below(3) > 0 && std::ranges::all_of(inputs, &Input::differentiable);
     Link link{&row, {}};
+    bool has_other_shape = false;
     for (size_t i = 0; i < inputs.size(); ++i) {
       Feed feed{drawn[i], {}, inputs[i].low, inputs[i].high};
       const bool is_free = drawn[i].requires_grad() && inputs[i].values.empty();
       if (is_free && (i == 0 || below(2) == 0)) {
         feed.earlier = below(2) == 0 ? values.size() - 1 : below(values.size());
-        if (direct && feed.low == -2 && feed.high == 2) feed.own = {};
+        if (direct && feed.low == -2 && feed.high == 2) {
+          feed.own = {};
+          has_other_shape |= values[*feed.earlier].shape() != inputs[i].shape;
+        }
       } else if (!is_free || feed.low > -2) {
         feed.own = feed.own.detach();  // training might move it out of its range
       }
@@ -145,8 +185,9 @@ class RandomGraph {
       if (!is_tame(result)) return;
       values.push_back(result);
       links_.push_back(link);
-    } catch (const std::exception&) {
-      return;  // the row does not take an earlier value's shape
+    } catch (const Error& error) {
+      // A row may refuse an earlier value for its shape, but must take the shapes that it names itself.
+      if (!has_other_shape) FAIL_CHECK("row '", row.name, "': ", std::string(error.what()));
     }
   }
 
@@ -156,16 +197,23 @@ class RandomGraph {
 
 TEST_CASE("compiled table: random graphs train as eager code does, with the passes on and off") {
   const char* more = std::getenv("SPOOL_RANDOM_GRAPHS");
-  for (uint64_t seed = 1; seed <= (more != nullptr ? std::stoull(more) : 150); ++seed) {
+  const uint64_t graphs = more != nullptr ? std::stoull(more) : 150;
+  const bool has_all_rows = std::getenv("SPOOL_ROWS") == nullptr;
+  uint64_t direct_feeds = 0;
+  for (uint64_t seed = 1; seed <= graphs; ++seed) {
     manual_seed(seed);
+    INFO("seed ", seed);
     const RandomGraph graph(seed);
-    INFO("seed ", seed, ": ", graph.describe());
+    INFO(graph.describe());
+    if (has_all_rows) CHECK(graph.links() == RandomGraph::wanted_links);
+    direct_feeds += graph.direct_feeds();
     const Tensors expected = graph.train({}, seed % 2 == 0);
     for (const bool optimize : {false, true}) {
       INFO("optimize ", optimize);
       check_all_close(graph.train(CompileOptions{.optimize = optimize}, seed % 2 == 0), expected, 1e-4);
     }
   }
+  if (has_all_rows) CHECK(direct_feeds >= graphs);
 }
 
 }  // namespace

@@ -7,10 +7,10 @@
 #include <spool/ops/views.hpp>
 
 #include "ops/internal/conv.hpp"
-#include "tests/support/conv_reference.hpp"
 #include "tests/support/dice.hpp"
 #include "tests/support/expect.hpp"
-#include "tests/support/pool_reference.hpp"
+#include "tests/support/references/conv_reference.hpp"
+#include "tests/support/references/pool_reference.hpp"
 #include "tests/table/table.hpp"
 
 namespace spool::test {

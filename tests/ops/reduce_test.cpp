@@ -11,7 +11,7 @@
 #include <cmath>
 
 #include "tests/support/expect.hpp"
-#include "tests/support/lines.hpp"
+#include "tests/support/references/lines.hpp"
 
 using namespace spool;
 using namespace spool::test;

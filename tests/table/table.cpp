@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <stdexcept>
 
 #include "tests/support/sequence.hpp"
 
@@ -48,6 +49,8 @@ const std::vector<Row>& table() {
         if (wanted == nullptr || row.name.find(wanted) != std::string::npos) all.push_back(std::move(row));
       }
     }
+    if (wanted != nullptr && all.empty())
+      throw std::invalid_argument(std::string("SPOOL_ROWS: no row's name contains '") + wanted + "'");
     return all;
   }();
   return rows;

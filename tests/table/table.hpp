@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "tests/support/array.hpp"
+#include "tests/support/references/array.hpp"
 
 namespace spool::test {
 
@@ -65,6 +65,7 @@ struct Row {
 struct Rows {
   explicit Rows(std::vector<Row> (*make)());
 };
+/// All rows, or those whose name contains SPOOL_ROWS. Throws if that leaves none.
 const std::vector<Row>& table();
 
 /// The same values for the same arguments. Floating inputs get the dtype `floating`.

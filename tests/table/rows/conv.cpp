@@ -1,6 +1,6 @@
 #include <spool/ops/conv.hpp>
 
-#include "tests/support/conv_reference.hpp"
+#include "tests/support/references/conv_reference.hpp"
 #include "tests/table/table.hpp"
 
 namespace spool::test {

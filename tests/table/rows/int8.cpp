@@ -6,7 +6,7 @@
 
 #include "core/internal/apply.hpp"
 #include "ops/internal/quantize.hpp"
-#include "tests/support/conv_reference.hpp"
+#include "tests/support/references/conv_reference.hpp"
 #include "tests/table/table.hpp"
 
 namespace spool::test {

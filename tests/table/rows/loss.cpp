@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "tests/support/lines.hpp"
+#include "tests/support/references/lines.hpp"
 #include "tests/table/table.hpp"
 
 namespace spool::test {

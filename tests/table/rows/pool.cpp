@@ -1,7 +1,7 @@
 #include <spool/ops/pad.hpp>
 #include <spool/ops/pool.hpp>
 
-#include "tests/support/pool_reference.hpp"
+#include "tests/support/references/pool_reference.hpp"
 #include "tests/table/table.hpp"
 
 namespace spool::test {

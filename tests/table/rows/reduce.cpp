@@ -7,7 +7,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "tests/support/lines.hpp"
+#include "tests/support/references/lines.hpp"
 #include "tests/table/table.hpp"
 
 namespace spool::test {

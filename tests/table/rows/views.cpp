@@ -104,7 +104,7 @@ std::vector<Row> view_rows() {
        .refusals = {{{reals({2, 8})}, "split: the sizes add up to 7, but dim 1 of shape [2, 8] has 8"}}},
       {.name = "chunk",
        .cases = {{reals({7, 2})}},
-       .call = [](const Tensors& x) { return chunk(x[0], 3).at(2); },
+       .call = [](const Tensors& x) { return chunk(x[0], 3).back(); },
        .reference = [](const Arrays& x) { return sliced(x[0], 0, 6, 1); }},
       {.name = "unbind",
        .cases = {{reals({3, 4})}},

@@ -1,6 +1,6 @@
 // References for ops that work along dims.
 #pragma once
-#include "tests/support/array.hpp"
+#include "tests/support/references/array.hpp"
 
 namespace spool::test {
 

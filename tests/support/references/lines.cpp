@@ -1,4 +1,4 @@
-#include "tests/support/lines.hpp"
+#include "tests/support/references/lines.hpp"
 
 #include <algorithm>
 #include <cmath>

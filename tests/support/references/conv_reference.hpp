@@ -2,7 +2,7 @@
 #pragma once
 #include <spool/ops/conv.hpp>
 
-#include "tests/support/array.hpp"
+#include "tests/support/references/array.hpp"
 
 namespace spool::test {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "tests/support/array.hpp"
+#include "tests/support/references/array.hpp"
 
 namespace spool::test {
 

@@ -1,4 +1,4 @@
-#include "tests/support/array.hpp"
+#include "tests/support/references/array.hpp"
 
 #include <algorithm>
 
