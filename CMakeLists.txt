@@ -11,8 +11,13 @@ option(SPOOL_MPI "Build spool::mpi if MPI is found" ON)
 option(SPOOL_CUDA "Build the CUDA back end" OFF)
 option(SPOOL_WERROR "Treat warnings as errors" OFF)
 set(SPOOL_VECTOR_TARGETS "AVX3;AVX2;SSE4;NEON" CACHE STRING "Highway targets to build beside the portable one")
+option(SPOOL_NATIVE "Of those targets, build only the best that this processor has" OFF)
 set(SPOOL_OPTIMIZATION -O2 CACHE STRING "How far to optimize the libraries, in every build type")
 set(CMAKE_CXX_EXTENSIONS OFF)
+# Not in the cache, so a project that holds Spool does not see it.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+endif()
 
 cmake_path(GET CMAKE_CXX_COMPILER FILENAME compiler_name)
 # A conda environment's compiler goes with its libraries, and not with the system's.

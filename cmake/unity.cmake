@@ -1,5 +1,5 @@
-# With CMAKE_UNITY_BUILD=ON, a target compiles each folder as one file, which parses the headers once.
-# File-local names must therefore be unique within their folder.
+# A target compiles each folder as one file, which parses the headers once. File-local names must therefore be
+# unique within their folder; in ops, compiler, nn and io, with its subfolders.
 function(spool_group_by_folder target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
   get_target_property(sources ${target} SOURCES)
@@ -15,17 +15,13 @@ function(spool_group_by_folder target)
     if(is_generated)
       continue()
     endif()
-    # A vector kernel includes itself once for each target, and so must be compiled alone.
-    file(STRINGS ${source} includes_itself REGEX "^#include <hwy/foreach_target.h>")
-    if(NOT includes_itself)
-      cmake_path(GET source PARENT_PATH folder)
-      cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
-      if(folder MATCHES "^(ops|compiler|nn|io)/" AND NOT folder MATCHES "^ops/(sparse|conv)")
-        string(REGEX REPLACE "/.*" "" folder ${folder})
-      endif()
-      string(MAKE_C_IDENTIFIER ${folder} group)
-      set_property(SOURCE ${source} TARGET_DIRECTORY ${target} PROPERTY UNITY_GROUP ${group})
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    if(folder MATCHES "^(ops|compiler|nn|io)/" AND NOT folder MATCHES "^ops/(sparse|conv)")
+      string(REGEX REPLACE "/.*" "" folder ${folder})
     endif()
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_property(SOURCE ${source} TARGET_DIRECTORY ${target} PROPERTY UNITY_GROUP ${group})
   endforeach()
 endfunction()
 

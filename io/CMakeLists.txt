@@ -5,8 +5,17 @@ find_library(CSV_LIBRARY csv REQUIRED)
 find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-spool_add_library(spool_io "Spool's readers and writers of tensors, data sets and checkpoints" ${sources})
+# The demo reads IDX files, and links no more of this library than that takes.
+set(idx_sources src/file.cpp src/idx.cpp src/stored_type.cpp)
+add_library(spool_idx OBJECT ${idx_sources})
+spool_configure_library(spool_idx)
+target_include_directories(spool_idx PUBLIC include)
+target_link_libraries(spool_idx PRIVATE spool_common ZLIB::ZLIB)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} src/*.cpp)
+list(REMOVE_ITEM sources ${idx_sources})
+spool_add_library(spool_io "Spool's readers and writers of tensors, data sets and checkpoints"
+                  $<TARGET_OBJECTS:spool_idx> ${sources})
 spool_public_headers(spool_io ${CMAKE_CURRENT_SOURCE_DIR}/include)
 if(NOT CSV_INCLUDE_DIR IN_LIST CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES)
   # Searched last: it may be the system's folder, under a compiler that brings its own C library, as conda's does.

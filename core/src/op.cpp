@@ -10,12 +10,14 @@ std::vector<const Op*>& registered_ops() {
 
 }  // namespace
 
-void print_setting(std::string& text, int64_t value) { text += fmt::to_string(value); }
-void print_setting(std::string& text, double value) { text += fmt::to_string(value); }
+void print_setting(std::string& text, int64_t value) { text += fmt::format("{}", value); }
+void print_setting(std::string& text, double value) { text += fmt::format("{}", value); }
 void print_setting(std::string& text, const char* value) { text += value != nullptr ? value : "none"; }
 void print_setting(std::string& text, const Shape& value) { text += to_string(value); }
 void print_setting(std::string& text, const Parameters& value) {
-  text += fmt::format("{{{}}}", fmt::join(value.values, ", "));
+  std::string list;  // fmt::join would take seconds to compile
+  for (const double number : value.values) list += fmt::format("{}{}", list.empty() ? "" : ", ", number);
+  text += fmt::format("{{{}}}", list);
 }
 
 std::string Attrs::text() const {
