@@ -10,7 +10,7 @@ mkdir -p "$work"
 # Configurations that differ in a file or two, or only in where they lie, share their objects.
 export CCACHE_DIR=$work/ccache CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
 export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
-cmake_options=(-DCMAKE_BUILD_TYPE=Release -DCMAKE_UNITY_BUILD=ON -DSPOOL_WERROR=ON)
+cmake_options=(-DCMAKE_BUILD_TYPE=Release -DSPOOL_WERROR=ON)
 
 # configure NAME [OPTIONS]: sets up the build folder $work/NAME.
 configure() {
@@ -21,11 +21,16 @@ configure() {
 # build NAME [TARGETS]
 build() { cmake --build "$work/$1" --target "${@:2}" -- -k 0; }
 
-# install_to PREFIX NAME [OPTIONS]: builds the libraries alone, and installs them.
+# install_to PREFIX [NAME OPTIONS]: builds the libraries alone, and installs them. Without a name, all steps
+# share one build, and take turns in it.
 install_to() {
-  configure "$2" -DBUILD_TESTING=OFF -DSPOOL_EXAMPLES=OFF "${@:3}"
-  build "$2" all
-  cmake --install "$work/$2" --prefix "$1" >/dev/null
+  local name=${2:-libraries}
+  {
+    flock 8
+    configure "$name" -DBUILD_TESTING=OFF -DSPOOL_EXAMPLES=OFF "${@:3}"
+    build "$name" all
+    cmake --install "$work/$name" --prefix "$1" >/dev/null
+  } 8>"$work/$name.lock"
 }
 
 # link_with_pkg_config PREFIX MODULES ARGS...: runs the compiler as a user of that installation would.
@@ -41,6 +46,13 @@ make_scratch() {
   trap 'rm -rf "$scratch"' EXIT
 }
 
-# The test cases that exercise vector kernels.
+# Ends a step that cannot run here. The summary does not count it as passed.
+skipped_status=77
+skip() {
+  echo "Skipped: $*"
+  exit $skipped_status
+}
+
+# Builds only the tests that exercise vector kernels.
 # shellcheck disable=SC2034
-kernel_tests='--source-file=*/tests/ops/*,*/tests/table/*'
+only_kernel_tests='-DSPOOL_TEST_FILTER=^(ops|table)/'

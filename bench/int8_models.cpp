@@ -5,7 +5,7 @@
 
 #include "bench/timing.hpp"
 #include "core/internal/context.hpp"
-#include "ops/quant/kernels/int8.hpp"
+#include "ops/internal/kernels/byte_products.hpp"
 
 using namespace spool;
 

@@ -16,7 +16,7 @@
 #include <tuple>
 #include <vector>
 
-#include "ops/conv/block_worker.hpp"
+#include "ops/internal/conv/block_worker.hpp"
 #include "ops/internal/kernels/gemm.hpp"
 
 namespace bench {

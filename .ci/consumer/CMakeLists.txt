@@ -15,5 +15,5 @@ endif()
 
 add_executable(core core.cpp)
 target_link_libraries(core PRIVATE spool::spool)
-add_executable(files files.cpp)
+add_executable(files EXCLUDE_FROM_ALL files.cpp)
 target_link_libraries(files PRIVATE spool::io)

@@ -1,4 +1,4 @@
-#include "ops/conv/block_worker.hpp"
+#include "ops/internal/conv/block_worker.hpp"
 
 #include <algorithm>
 

@@ -1,9 +1,9 @@
 #include "ops/conv/choose.hpp"
 
 #include "core/internal/dtypes.hpp"
-#include "ops/conv/block_worker.hpp"
 #include "ops/conv/depthwise.hpp"
 #include "ops/conv/gradient_shares.hpp"
+#include "ops/internal/conv/block_worker.hpp"
 
 namespace spool::detail {
 namespace {

@@ -1,9 +1,9 @@
 // Convolution of a CSR batch, one image at a time. An image with few entries costs only those; a fuller one
 // is spread out in scratch and goes through the dense kernels.
 #include "core/internal/dtypes.hpp"
-#include "ops/conv/block_worker.hpp"
 #include "ops/conv/choose.hpp"
 #include "ops/conv/gradient_shares.hpp"
+#include "ops/internal/conv/block_worker.hpp"
 
 namespace spool::detail {
 namespace {

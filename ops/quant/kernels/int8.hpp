@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ops/internal/kernels/byte_products.hpp"
 #include "ops/internal/kernels/sizes.hpp"
 #include "ops/pool/kernels/pool.hpp"
 
@@ -60,8 +61,5 @@ struct Int8Kernels {
                    int8_t* scratch);
 };
 const Int8Kernels& int8_kernels();
-
-/// For tests and benchmarks: false makes int8_kernels() do without VNNI and Arm's dot product.
-inline constinit thread_local bool use_byte_products = true;
 
 }  // namespace spool::kernels

@@ -1,0 +1,20 @@
+# Builds the folder `examples` beside it as a user would: it sees the installed headers and no others.
+cmake_minimum_required(VERSION 3.21)
+project(released LANGUAGES CXX)
+find_package(spool 0.1 REQUIRED COMPONENTS io mpi)
+find_package(CLI11 REQUIRED)
+
+file(GLOB support examples/support/*.cpp)
+add_library(support STATIC ${support})
+set_target_properties(support PROPERTIES UNITY_BUILD ON)
+target_include_directories(support PUBLIC .)
+target_link_libraries(support PUBLIC spool::spool spool::io spool::mpi PRIVATE CLI11::CLI11)
+link_libraries(support)
+
+file(GLOB programs examples/*.cpp)
+foreach(source ${programs})
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+endforeach()
+add_executable(on_device examples/on_device/main.cpp examples/on_device/emulator.cpp)
+target_compile_definitions(on_device PRIVATE FIRMWARE_FOLDER="examples/on_device/firmware" DEFAULT_OUT_FOLDER="out")
