@@ -12,7 +12,7 @@ list(FILTER sources EXCLUDE REGEX "^targets/cuda/")
 # spool_common is all but the features that the rest of the library does not call. The demo links it alone, so that a
 # newcomer does not wait for those.
 set(features targets/c/ "ops/(attention|norm|recurrent)/" "nn/layers/(attention|conv|embedding|norm|pool|recurrent)"
-             nn/quantize/ nn/train/fit)
+             nn/quantize/ "nn/train/(fit|replicas)")
 list(JOIN features "|" features)
 set(common_sources ${sources})
 set(feature_sources ${sources})
