@@ -1,5 +1,3 @@
-#include "mpi/src/batch_norm.hpp"
-
 #include <spool/core/settings.hpp>
 #include <spool/ops/arithmetic.hpp>
 #include <spool/ops/create.hpp>

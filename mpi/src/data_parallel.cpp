@@ -13,7 +13,6 @@
 #include "core/internal/apply.hpp"
 #include "core/internal/context.hpp"
 #include "core/internal/random_state.hpp"
-#include "mpi/src/batch_norm.hpp"
 #include "mpi/src/exchange.hpp"
 #include "mpi/src/world.hpp"
 #include "nn/internal/replicas.hpp"

@@ -3,9 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "core/internal/apply.hpp"
-#include "core/internal/context.hpp"
-#include "core/internal/dtypes.hpp"
 #include "mpi/src/world.hpp"
 #include "ops/internal/promotion.hpp"
 
@@ -37,10 +34,6 @@ void weigh(const T* values, int64_t count, double weight, T* out) {
   const auto factor = static_cast<T>(weight);
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) out[i] = values[i] * factor;
-}
-
-void check_combine(const Call& call, ResultTypes& results) {
-  results.add(call.in(0).shape, call.in(0).dtype);
 }
 
 void choose_combine(const Call& call, Kernel& kernel) {
@@ -120,7 +113,7 @@ void choose_slices(const Call& call, Kernel& kernel) {
 }
 
 constexpr Op combine_op{.name = "mpi_combine",
-                        .check = check_combine,
+                        .check = check_like_input,
                         .choose = choose_combine,
                         .backward = combine_backward,
                         .can_fail = true,

@@ -10,6 +10,7 @@
 #include <cmath>
 
 #include "core/internal/apply.hpp"
+#include "nn/modules/option_checks.hpp"
 #include "ops/internal/attention.hpp"
 
 namespace spool::nn {
@@ -26,9 +27,7 @@ int64_t checked_size(int64_t embed_dim, int64_t num_heads, const MultiheadAttent
   for (const int64_t size : {options.kdim.value_or(1), options.vdim.value_or(1)}) {
     if (size < 1) fail(attention_name, "kdim and vdim must be positive, got {}", size);
   }
-  if (!(options.dropout >= 0 && options.dropout <= 1)) {
-    fail(attention_name, "dropout must be between 0 and 1, got {}", options.dropout);
-  }
+  detail::require_probability(attention_name, "dropout", options.dropout);
   return embed_dim;
 }
 

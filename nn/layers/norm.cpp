@@ -8,6 +8,7 @@
 
 #include "core/internal/apply.hpp"
 #include "nn/internal/replicas.hpp"
+#include "nn/modules/option_checks.hpp"
 
 namespace spool::nn {
 namespace {
@@ -52,9 +53,7 @@ std::string RMSNorm::settings() const { return to_string(normalized_shape_); }
 BatchNormState::BatchNormState(const char* who, int64_t num_features, BatchNormOptions options)
     : num_features_(num_features), options_(options) {
   check_norm_settings(who, {num_features}, options.eps);
-  if (const double momentum = options.momentum.value_or(0); !(momentum >= 0 && momentum <= 1)) {
-    fail(who, "momentum must be between 0 and 1, got {}", momentum);
-  }
+  detail::require_probability(who, "momentum", options.momentum.value_or(0));
   if (options.affine) {
     weight = ones({num_features}).requires_grad_();
     bias = zeros({num_features}).requires_grad_();

@@ -5,6 +5,7 @@
 #include <spool/nn/progress.hpp>
 #include <spool/ops/indexing.hpp>
 #include <spool/ops/random.hpp>
+#include <spool/ops/views.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -16,6 +17,7 @@
 #include "nn/internal/replicas.hpp"
 #include "nn/internal/state.hpp"
 #include "nn/modules/mode_scope.hpp"
+#include "nn/modules/option_checks.hpp"
 #include "nn/train/fit_options.hpp"
 #include "nn/train/fit_scores.hpp"
 #include "nn/train/fit_state.hpp"
@@ -315,6 +317,17 @@ void FitRun::resume(int64_t epoch, int64_t batch, const StateDict& state) {
 History fit(const nn::Module& model, optim::Optimizer& optimizer, const Dataset& data,
             const FitOptions& options) {
   return detail::Fitter(model, optimizer, data, options).run();
+}
+
+Tensor predict(const nn::Module& model, const Tensor& x, int64_t batch_size) {
+  detail::require_at_least("predict", "batch_size", batch_size, 1);
+  const NoGrad no_grad;
+  const detail::ModeScope evaluation(model, false);
+  if (x.size(0) <= batch_size) return model(x);
+  std::vector<Tensor> outputs;
+  for (int64_t row = 0; row < x.size(0); row += batch_size)
+    outputs.push_back(model(slice(x, 0, row, row + batch_size)));
+  return cat(outputs);
 }
 
 }  // namespace spool

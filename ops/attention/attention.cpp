@@ -9,7 +9,6 @@
 
 #include <cmath>
 
-#include "core/internal/apply.hpp"
 #include "ops/internal/promotion.hpp"
 #include "ops/internal/reduce.hpp"
 #include "ops/internal/softmax.hpp"

@@ -90,32 +90,21 @@ Tensor add_in_place(const char* who, const Tensor& a, const Tensor& b) {
 Tensor scale_sparse(const char* who, const Tensor& a, const Tensor& factor) {
   require_floating(who, a.dtype());
   if (check_writable(who, a, {factor})) fail(who, "cannot write into a sparse tensor that needs a gradient");
-  sparse::scale_in_place(a, factor.to(a.dtype()));
+  mul_(impl(a).parts.values, factor.to(a.dtype()));
   return a;
 }
 
 }  // namespace
 
-constexpr Op add_op = elementwise_op(
-    {.name = "add", .block = vector_or_plain<&Vector::add, &Plain::add>, .backward = add_backward});
-constexpr Op sub_op = elementwise_op(
-    {.name = "sub", .block = vector_or_plain<&Vector::sub, &Plain::sub>, .backward = sub_backward});
-constexpr Op mul_op = elementwise_op({.name = "mul",
-                                      .block = vector_or_plain<&Vector::mul, &Plain::mul>,
-                                      .backward = mul_backward,
-                                      .saves_inputs = bits(0, 1)});
-constexpr Op div_op = elementwise_op({.name = "div",
-                                      .block = arithmetic_block<&Vector::div>,
-                                      .backward = div_backward,
-                                      .saves_inputs = bits(0, 1)});
-constexpr Op affine_op = elementwise_op(
-    {.name = "affine", .block = arithmetic_block<&Vector::affine>, .backward = affine_backward});
-constexpr Op div_number_op = elementwise_op(
-    {.name = "div_number", .block = arithmetic_block<&Vector::div_number>, .backward = div_number_backward});
-constexpr Op reciprocal_op = elementwise_op({.name = "reciprocal",
-                                             .block = arithmetic_block<&Vector::reciprocal>,
-                                             .backward = reciprocal_backward,
-                                             .saves_inputs = bits(0)});
+constexpr Op add_op = with_rule("add", vector_or_plain<&Vector::add, &Plain::add>, add_backward);
+constexpr Op sub_op = with_rule("sub", vector_or_plain<&Vector::sub, &Plain::sub>, sub_backward);
+constexpr Op mul_op = with_rule("mul", vector_or_plain<&Vector::mul, &Plain::mul>, mul_backward, bits(0, 1));
+constexpr Op div_op = with_rule("div", arithmetic_block<&Vector::div>, div_backward, bits(0, 1));
+constexpr Op affine_op = with_rule("affine", arithmetic_block<&Vector::affine>, affine_backward);
+constexpr Op div_number_op =
+    with_rule("div_number", arithmetic_block<&Vector::div_number>, div_number_backward);
+constexpr Op reciprocal_op =
+    with_rule("reciprocal", arithmetic_block<&Vector::reciprocal>, reciprocal_backward, bits(0));
 
 const OpRegistration arithmetic_ops{&add_op,    &sub_op,        &mul_op,       &div_op,
                                     &affine_op, &div_number_op, &reciprocal_op};

@@ -1,5 +1,3 @@
-#include "ops/internal/compare.hpp"
-
 #include <spool/ops/arithmetic.hpp>
 #include <spool/ops/compare.hpp>
 #include <spool/ops/create.hpp>
@@ -8,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/internal/arithmetic.hpp"
 #include "ops/internal/promotion.hpp"
 
 namespace spool::detail {
@@ -99,10 +98,8 @@ constexpr Op lt_op = comparison_op("lt", vector_or_plain<&Vector::lt, &Plain::lt
 constexpr Op le_op = comparison_op("le", vector_or_plain<&Vector::le, &Plain::le>);
 constexpr Op eq_op = comparison_op("eq", vector_or_plain<&Vector::eq, &Plain::eq>);
 constexpr Op ne_op = comparison_op("ne", vector_or_plain<&Vector::ne, &Plain::ne>);
-constexpr Op where_op = elementwise_op({.name = "where",
-                                        .block = vector_or_plain<&Vector::where, &Plain::where>,
-                                        .backward = where_backward,
-                                        .saves_inputs = bits(0)});
+constexpr Op where_op =
+    with_rule("where", vector_or_plain<&Vector::where, &Plain::where>, where_backward, bits(0));
 
 const OpRegistration compare_ops{&lt_op, &le_op, &eq_op, &ne_op, &where_op};
 

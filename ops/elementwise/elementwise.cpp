@@ -84,6 +84,10 @@ void check_elementwise(const Call& call, ResultTypes& results) {
   results.add(shape, call.inputs.back()->dtype);
 }
 
+void check_like_input(const Call& call, ResultTypes& results) {
+  results.add(call.in(0).shape, call.in(0).dtype);
+}
+
 void choose_elementwise(const Call& call, Kernel& kernel) {
   const auto is_flat = [&](const Operand* operand) {
     return operand->contiguous && operand->numel == call.out().numel;

@@ -37,6 +37,11 @@ void sigmoid_second_backward(Backward& b) {
   if (b.wants(1)) b.set(1, apply_op(sigmoid_backward_op, {b.input(0), b.grad()}));
 }
 
+/// An op whose rule reads only its result.
+constexpr Op from_result(const char* name, BlockFn (*block)(const Call&), void (*rule)(Backward&)) {
+  return elementwise_op({.name = name, .block = block, .backward = rule, .saves_results = bits(0)});
+}
+
 Tensor apply_dense(const Op& op, const Tensor& x) {
   return apply_as(floating(checked_dtype(op.name, x)), op, x);
 }
@@ -47,44 +52,21 @@ Tensor apply_any_layout(const Op& op, const Tensor& x) {
 
 }  // namespace
 
-constexpr Op exp_op = elementwise_op(
-    {.name = "exp", .block = math_block<&Math::exp>, .backward = exp_backward, .saves_results = bits(0)});
-constexpr Op expm1_op = elementwise_op({.name = "expm1",
-                                        .block = math_block<&Math::expm1>,
-                                        .backward = expm1_backward,
-                                        .saves_results = bits(0)});
-constexpr Op log_op = elementwise_op(
-    {.name = "log", .block = math_block<&Math::log>, .backward = log_backward, .saves_inputs = bits(0)});
-constexpr Op log1p_op = elementwise_op({.name = "log1p",
-                                        .block = math_block<&Math::log1p>,
-                                        .backward = log1p_backward,
-                                        .saves_inputs = bits(0)});
-constexpr Op sqrt_op = elementwise_op(
-    {.name = "sqrt", .block = math_block<&Math::sqrt>, .backward = sqrt_backward, .saves_results = bits(0)});
-constexpr Op rsqrt_op = elementwise_op({.name = "rsqrt",
-                                        .block = math_block<&Math::rsqrt>,
-                                        .backward = rsqrt_backward,
-                                        .saves_results = bits(0)});
-constexpr Op tanh_op = elementwise_op(
-    {.name = "tanh", .block = math_block<&Math::tanh>, .backward = tanh_backward, .saves_results = bits(0)});
-constexpr Op sigmoid_op = elementwise_op({.name = "sigmoid",
-                                          .block = math_block<&Math::sigmoid>,
-                                          .backward = sigmoid_backward,
-                                          .saves_results = bits(0)});
-constexpr Op sin_op = elementwise_op(
-    {.name = "sin", .block = math_block<&Math::sin>, .backward = sin_backward, .saves_inputs = bits(0)});
-constexpr Op cos_op = elementwise_op(
-    {.name = "cos", .block = math_block<&Math::cos>, .backward = cos_backward, .saves_inputs = bits(0)});
-constexpr Op erf_op = elementwise_op(
-    {.name = "erf", .block = math_block<&Math::erf>, .backward = erf_backward, .saves_inputs = bits(0)});
-constexpr Op tanh_backward_op = elementwise_op({.name = "tanh_backward",
-                                                .block = math_block<&Math::tanh_backward>,
-                                                .backward = tanh_second_backward,
-                                                .saves_inputs = bits(0, 1)});
-constexpr Op sigmoid_backward_op = elementwise_op({.name = "sigmoid_backward",
-                                                   .block = math_block<&Math::sigmoid_backward>,
-                                                   .backward = sigmoid_second_backward,
-                                                   .saves_inputs = bits(0, 1)});
+constexpr Op exp_op = from_result("exp", math_block<&Math::exp>, exp_backward);
+constexpr Op expm1_op = from_result("expm1", math_block<&Math::expm1>, expm1_backward);
+constexpr Op log_op = with_rule("log", math_block<&Math::log>, log_backward, bits(0));
+constexpr Op log1p_op = with_rule("log1p", math_block<&Math::log1p>, log1p_backward, bits(0));
+constexpr Op sqrt_op = from_result("sqrt", math_block<&Math::sqrt>, sqrt_backward);
+constexpr Op rsqrt_op = from_result("rsqrt", math_block<&Math::rsqrt>, rsqrt_backward);
+constexpr Op tanh_op = from_result("tanh", math_block<&Math::tanh>, tanh_backward);
+constexpr Op sigmoid_op = from_result("sigmoid", math_block<&Math::sigmoid>, sigmoid_backward);
+constexpr Op sin_op = with_rule("sin", math_block<&Math::sin>, sin_backward, bits(0));
+constexpr Op cos_op = with_rule("cos", math_block<&Math::cos>, cos_backward, bits(0));
+constexpr Op erf_op = with_rule("erf", math_block<&Math::erf>, erf_backward, bits(0));
+constexpr Op tanh_backward_op =
+    with_rule("tanh_backward", math_block<&Math::tanh_backward>, tanh_second_backward, bits(0, 1));
+constexpr Op sigmoid_backward_op =
+    with_rule("sigmoid_backward", math_block<&Math::sigmoid_backward>, sigmoid_second_backward, bits(0, 1));
 
 const OpRegistration math_ops{
     &exp_op,     &expm1_op, &log_op, &log1p_op, &sqrt_op,          &rsqrt_op,           &tanh_op,

@@ -81,34 +81,18 @@ Tensor to_whole(const char* who, const Op& op, const Tensor& x) {
 
 }  // namespace
 
-constexpr Op maximum_op = elementwise_op({.name = "maximum",
-                                          .block = vector_or_plain<&Vector::maximum, &Plain::maximum>,
-                                          .backward = choice_backward<1>,
-                                          .saves_inputs = bits(0, 1)});
-constexpr Op minimum_op = elementwise_op({.name = "minimum",
-                                          .block = vector_or_plain<&Vector::minimum, &Plain::minimum>,
-                                          .backward = choice_backward<0>,
-                                          .saves_inputs = bits(0, 1)});
-constexpr Op clamp_op = elementwise_op({.name = "clamp",
-                                        .block = arithmetic_block<&Vector::clamp>,
-                                        .backward = clamp_backward,
-                                        .saves_inputs = bits(0)});
-constexpr Op abs_op = elementwise_op({.name = "abs",
-                                      .block = arithmetic_block<&Vector::abs>,
-                                      .backward = abs_backward,
-                                      .saves_inputs = bits(0)});
-constexpr Op sign_op =
-    elementwise_op({.name = "sign", .block = arithmetic_block<&Vector::sign>, .backward = step_backward});
-constexpr Op floor_op =
-    elementwise_op({.name = "floor", .block = arithmetic_block<&Vector::floor>, .backward = step_backward});
-constexpr Op round_op =
-    elementwise_op({.name = "round", .block = arithmetic_block<&Vector::round>, .backward = step_backward});
-constexpr Op floor_divide_op = elementwise_op(
-    {.name = "floor_divide", .block = plain_block<&Plain::floor_divide>, .backward = step_backward});
-constexpr Op remainder_op = elementwise_op({.name = "remainder",
-                                            .block = plain_block<&Plain::remainder>,
-                                            .backward = remainder_backward,
-                                            .saves_inputs = bits(0, 1)});
+constexpr Op maximum_op =
+    with_rule("maximum", vector_or_plain<&Vector::maximum, &Plain::maximum>, choice_backward<1>, bits(0, 1));
+constexpr Op minimum_op =
+    with_rule("minimum", vector_or_plain<&Vector::minimum, &Plain::minimum>, choice_backward<0>, bits(0, 1));
+constexpr Op clamp_op = with_rule("clamp", arithmetic_block<&Vector::clamp>, clamp_backward, bits(0));
+constexpr Op abs_op = with_rule("abs", arithmetic_block<&Vector::abs>, abs_backward, bits(0));
+constexpr Op sign_op = with_rule("sign", arithmetic_block<&Vector::sign>, step_backward);
+constexpr Op floor_op = with_rule("floor", arithmetic_block<&Vector::floor>, step_backward);
+constexpr Op round_op = with_rule("round", arithmetic_block<&Vector::round>, step_backward);
+constexpr Op floor_divide_op = with_rule("floor_divide", plain_block<&Plain::floor_divide>, step_backward);
+constexpr Op remainder_op =
+    with_rule("remainder", plain_block<&Plain::remainder>, remainder_backward, bits(0, 1));
 
 const OpRegistration piecewise_ops{&maximum_op, &minimum_op, &clamp_op,        &abs_op,      &sign_op,
                                    &floor_op,   &round_op,   &floor_divide_op, &remainder_op};

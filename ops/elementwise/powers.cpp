@@ -45,14 +45,9 @@ Tensor floating_power(const Tensor& base, double exponent) {
 
 }  // namespace
 
-constexpr Op pow_op = elementwise_op({.name = "pow",
-                                      .block = plain_block<&kernels::PlainBlocks::pow>,
-                                      .backward = pow_backward,
-                                      .saves_inputs = bits(0, 1)});
-constexpr Op lerp_op = elementwise_op({.name = "lerp",
-                                       .block = arithmetic_block<&kernels::ArithmeticBlocks::lerp>,
-                                       .backward = lerp_backward,
-                                       .saves_inputs = bits(0, 1, 2)});
+constexpr Op pow_op = with_rule("pow", plain_block<&kernels::PlainBlocks::pow>, pow_backward, bits(0, 1));
+constexpr Op lerp_op =
+    with_rule("lerp", arithmetic_block<&kernels::ArithmeticBlocks::lerp>, lerp_backward, bits(0, 1, 2));
 
 const OpRegistration powers_ops{&pow_op, &lerp_op};
 

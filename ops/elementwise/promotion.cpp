@@ -16,7 +16,9 @@ Tensor apply_as(DType dtype, const Op& op, const Tensor& a, const Tensor& b) {
 }
 
 Tensor apply_keeping_zeros(DType dtype, const Op& op, const Tensor& x, const Attrs& attrs) {
-  return x.is_sparse() ? sparse::map_values(op, x.to(dtype), attrs) : apply_as(dtype, op, x, attrs);
+  if (!x.is_sparse()) return apply_as(dtype, op, x, attrs);
+  const Tensor converted = x.to(dtype);
+  return sparse::with_values(converted, apply_op(op, {sparse::values(converted)}, attrs));
 }
 
 Tensor operand_for(const char* who, const Tensor& x, Number number) {
@@ -40,6 +42,11 @@ double rounded_to(DType dtype, double value) {
 void require_dense(const char* who, const Tensor& x) {
   require_defined(who, x);
   if (x.is_sparse()) fail(who, "has no sparse kernel; call to_dense() first");
+}
+
+void require_dense_floats(const char* who, const Tensor& x) {
+  require_dense(who, x);
+  require_floating(who, x.dtype());
 }
 
 Tensor update(const char* who, const Op& op, Inputs inputs, const Attrs& attrs) {

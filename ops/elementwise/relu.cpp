@@ -37,23 +37,18 @@ void prelu_rule(Backward& b) {
   if (b.wants(1)) b.set(1, apply_op(prelu_slopes_backward_op, {x, x, b.grad()}));
 }
 
-void prelu_backward_rule(Backward& b) {
+/// Both backward ops of prelu are linear in their second and third inputs.
+template <const Op& Self>
+void prelu_gating_rule(Backward& b) {
   const Tensor x = b.input(0);
   if (b.wants(1)) b.set(1, apply_op(prelu_slopes_backward_op, {x, b.input(2), b.grad()}));
-  if (b.wants(2)) b.set(2, apply_op(prelu_backward_op, {x, b.input(1), b.grad()}));
-}
-
-void prelu_slopes_backward_rule(Backward& b) {
-  const Tensor x = b.input(0);
-  if (b.wants(1)) b.set(1, apply_op(prelu_slopes_backward_op, {x, b.input(2), b.grad()}));
-  if (b.wants(2)) b.set(2, apply_op(prelu_slopes_backward_op, {x, b.input(1), b.grad()}));
+  if (b.wants(2)) b.set(2, apply_op(Self, {x, b.input(1), b.grad()}));
 }
 
 /// The slopes in x's dtype, shaped to broadcast along dim 1.
 Tensor channel_slopes(const char* who, const Tensor& x, const Tensor& slopes) {
   floating_dtype(who, x);
-  require_dense(who, slopes);
-  require_floating(who, slopes.dtype());
+  require_dense_floats(who, slopes);
   if (slopes.dim() > 1) fail(who, "the slopes must have 0 or 1 dims, got shape {}", slopes.shape());
   const int64_t channels = x.dim() > 1 ? x.size(1) : 1;
   if (slopes.numel() != 1 && slopes.numel() != channels) {
@@ -98,41 +93,27 @@ constexpr Op relu_op = elementwise_op({.name = "relu",
                                        .backward = relu_rule,
                                        .saves_results = bits(0),
                                        .takes_sparse_grad = true});
-constexpr Op relu_backward_op = elementwise_op({.name = "relu_backward",
-                                                .block = arithmetic_block<&ReluBlocks::relu_backward>,
-                                                .backward = gating_rule<relu_backward_op>,
-                                                .saves_inputs = bits(0)});
-constexpr Op leaky_relu_op = elementwise_op({.name = "leaky_relu",
-                                             .block = arithmetic_block<&ReluBlocks::leaky_relu>,
-                                             .backward = leaky_relu_rule,
-                                             .saves_inputs = bits(0)});
+constexpr Op relu_backward_op = with_rule("relu_backward", arithmetic_block<&ReluBlocks::relu_backward>,
+                                          gating_rule<relu_backward_op>, bits(0));
+constexpr Op leaky_relu_op =
+    with_rule("leaky_relu", arithmetic_block<&ReluBlocks::leaky_relu>, leaky_relu_rule, bits(0));
 constexpr Op leaky_relu_backward_op =
-    elementwise_op({.name = "leaky_relu_backward",
-                    .block = arithmetic_block<&ReluBlocks::leaky_relu_backward>,
-                    .backward = gating_rule<leaky_relu_backward_op>,
-                    .saves_inputs = bits(0)});
+    with_rule("leaky_relu_backward", arithmetic_block<&ReluBlocks::leaky_relu_backward>,
+              gating_rule<leaky_relu_backward_op>, bits(0));
 constexpr Op hardtanh_op = elementwise_op({.name = "hardtanh",
                                            .block = arithmetic_block<&ReluBlocks::clamp>,
                                            .backward = hardtanh_rule,
                                            .saves_results = bits(0),
                                            .result_may_change = true});
-constexpr Op hardtanh_backward_op = elementwise_op({.name = "hardtanh_backward",
-                                                    .block = arithmetic_block<&ReluBlocks::hardtanh_backward>,
-                                                    .backward = gating_rule<hardtanh_backward_op>,
-                                                    .saves_inputs = bits(0)});
-constexpr Op prelu_op = elementwise_op({.name = "prelu",
-                                        .block = arithmetic_block<&ReluBlocks::prelu>,
-                                        .backward = prelu_rule,
-                                        .saves_inputs = bits(0, 1)});
-constexpr Op prelu_backward_op = elementwise_op({.name = "prelu_backward",
-                                                 .block = arithmetic_block<&ReluBlocks::prelu_backward>,
-                                                 .backward = prelu_backward_rule,
-                                                 .saves_inputs = bits(0, 1, 2)});
+constexpr Op hardtanh_backward_op =
+    with_rule("hardtanh_backward", arithmetic_block<&ReluBlocks::hardtanh_backward>,
+              gating_rule<hardtanh_backward_op>, bits(0));
+constexpr Op prelu_op = with_rule("prelu", arithmetic_block<&ReluBlocks::prelu>, prelu_rule, bits(0, 1));
+constexpr Op prelu_backward_op = with_rule("prelu_backward", arithmetic_block<&ReluBlocks::prelu_backward>,
+                                           prelu_gating_rule<prelu_backward_op>, bits(0, 1, 2));
 constexpr Op prelu_slopes_backward_op =
-    elementwise_op({.name = "prelu_slopes_backward",
-                    .block = arithmetic_block<&ReluBlocks::prelu_slopes_backward>,
-                    .backward = prelu_slopes_backward_rule,
-                    .saves_inputs = bits(0, 1, 2)});
+    with_rule("prelu_slopes_backward", arithmetic_block<&ReluBlocks::prelu_slopes_backward>,
+              prelu_gating_rule<prelu_slopes_backward_op>, bits(0, 1, 2));
 
 const OpRegistration relu_ops{&relu_op,
                               &relu_backward_op,

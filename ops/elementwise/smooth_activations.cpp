@@ -59,13 +59,8 @@ constexpr Op smooth_backward(const char* name) {
 
 template <auto Block, const Op& Fused>
 constexpr Op smooth(const char* name) {
-  return elementwise_op({.name = name,
-                         .block = math_block<Block>,
-                         .backward =
-                             [](Backward& b) {
-                               b.set(0, apply_op(Fused, {b.input(0), b.grad()}, b.attrs()));
-                             },
-                         .saves_inputs = bits(0)});
+  const auto rule = [](Backward& b) { b.set(0, apply_op(Fused, {b.input(0), b.grad()}, b.attrs())); };
+  return with_rule(name, math_block<Block>, rule, bits(0));
 }
 
 Tensor activate(const Op& op, const Tensor& x, const Attrs& attrs = {}) {
@@ -129,8 +124,7 @@ Tensor softplus(const Tensor& x, double beta, double threshold) {
 }
 
 Tensor logsigmoid(const Tensor& x) {
-  require_dense("logsigmoid", x);
-  require_floating("logsigmoid", x.dtype());
+  require_dense_floats("logsigmoid", x);
   return softplus(x, -1, HUGE_VAL);
 }
 

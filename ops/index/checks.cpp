@@ -38,11 +38,6 @@ void choose_check_range(const Call& call, Kernel& kernel) {
   });
 }
 
-void check_range(const Tensor& values, const RangeAttrs& range) {
-  require_defined(range.who, values);
-  apply_op(check_range_op, {values}, range);
-}
-
 }  // namespace
 
 constexpr Op check_range_op{.name = "check_range",
@@ -56,12 +51,14 @@ const OpRegistration checks_ops{&check_range_op};
 void check_indices(const char* who, const Tensor& indices, int64_t size, int64_t run) {
   const char* rule =
       run == 1 ? "index {} is out of range for size {}" : "the run from index {} does not fit in size {}";
-  check_range(indices, {who, rule, size, run, 0, 0});
+  require_defined(who, indices);
+  apply_op(check_range_op, {indices}, RangeAttrs{who, rule, size, run, 0, 0});
 }
 
 void check_labels(const char* who, const Tensor& labels, int64_t classes, std::optional<int64_t> ignored) {
-  check_range(labels, {who, "label {} is out of range for {} classes", classes, 1, ignored.value_or(0),
-                       ignored ? 1 : 0});
+  const char* rule = "label {} is out of range for {} classes";
+  require_defined(who, labels);
+  apply_op(check_range_op, {labels}, RangeAttrs{who, rule, classes, 1, ignored.value_or(0), ignored ? 1 : 0});
 }
 
 }  // namespace spool::detail

@@ -2,7 +2,6 @@
 
 #include <spool/ops/embedding.hpp>
 
-#include "core/internal/apply.hpp"
 #include "ops/internal/checks.hpp"
 #include "ops/internal/indexing.hpp"
 #include "ops/internal/promotion.hpp"

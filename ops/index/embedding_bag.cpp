@@ -8,8 +8,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "core/internal/apply.hpp"
-#include "core/internal/dtypes.hpp"
 #include "core/internal/parallel.hpp"
 #include "ops/index/kernels/embedding_bag.hpp"
 #include "ops/internal/checks.hpp"

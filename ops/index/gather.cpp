@@ -112,7 +112,7 @@ Shape gathered_shape(const char* who, const Shape& shape, const Shape& index_sha
 
 int64_t indexed_dim(const char* who, const Tensor& x, int64_t dim) {
   require_defined(who, x);
-  if (x.dim() == 0) fail(who, "needs a tensor with at least one dim, got a scalar");
+  if (x.dim() == 0) fail(who, "needs at least one dim, got a scalar");
   return wrap_dim(who, dim, x.dim());
 }
 

@@ -1,5 +1,3 @@
-#include "ops/internal/nonzero.hpp"
-
 #include <spool/ops/nonzero.hpp>
 #include <spool/ops/reduce.hpp>
 #include <spool/ops/views.hpp>
@@ -7,7 +5,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/internal/apply.hpp"
 #include "core/internal/parallel.hpp"
 #include "ops/index/kernels/nonzero.hpp"
 #include "ops/internal/indexing.hpp"

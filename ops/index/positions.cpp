@@ -4,7 +4,6 @@
 #include <spool/ops/indexing.hpp>
 #include <spool/ops/views.hpp>
 
-#include "core/internal/apply.hpp"
 #include "ops/internal/checks.hpp"
 #include "ops/internal/indexing.hpp"
 #include "ops/internal/promotion.hpp"

@@ -6,8 +6,6 @@
 
 #include <algorithm>
 
-#include "core/internal/apply.hpp"
-#include "core/internal/dtypes.hpp"
 #include "core/internal/parallel.hpp"
 #include "ops/index/kernels/indexing.hpp"
 #include "ops/internal/checks.hpp"

@@ -1,5 +1,5 @@
-// The arithmetic ops, for passes and back ends to recognise. All are elementwise, and all inputs of one have
-// the result's dtype. Parameters are rounded to that dtype before use. Integers wrap around.
+// Arithmetic, comparisons and the choice, for passes and back ends to recognise. All are elementwise. Unless
+// stated, inputs have the result's dtype. Parameters are rounded to it before use. Integers wrap around.
 #pragma once
 #include "core/internal/op.hpp"
 
@@ -37,5 +37,14 @@ extern const Op abs_op;
 extern const Op sign_op;
 extern const Op floor_op;
 extern const Op round_op;
+
+/// (a, b) of any one dtype; the result is boolean. `>` and `>=` swap the inputs.
+extern const Op lt_op;
+extern const Op le_op;
+extern const Op eq_op;
+extern const Op ne_op;
+
+/// (boolean condition, a, b), with a and b of any one dtype.
+extern const Op where_op;
 
 }  // namespace spool::detail

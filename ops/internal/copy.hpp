@@ -18,4 +18,8 @@ struct FillAttrs {
 FillAttrs fill_attrs(const Shape& shape, Number value, DType dtype);
 extern const Op fill_op;
 
+/// (contiguous x) -> its bytes on the other device. It has no kernel: only a recording holds it, and a
+/// device's own plan carries it out.
+extern const Op transfer_op;
+
 }  // namespace spool::detail

@@ -8,6 +8,8 @@ inline constexpr size_t max_elementwise_inputs = 4;
 
 /// One result of the broadcast shape and the last input's dtype.
 void check_elementwise(const Call& call, ResultTypes& results);
+/// One result of the first input's shape and dtype.
+void check_like_input(const Call& call, ResultTypes& results);
 /// The shape that all inputs broadcast to, for a check with another result dtype.
 Shape broadcast_inputs(const Call& call);
 /// Walks operands of any strides, and feeds Op::block with contiguous blocks.

@@ -1,4 +1,4 @@
-// The two kernel ops behind all indexing. Neither checks the values of its indices: see checks.hpp.
+// The kernel ops behind indexing and nonzero. None checks the values of its indices: see checks.hpp.
 #pragma once
 #include "core/internal/op.hpp"
 
@@ -37,5 +37,22 @@ Tensor gather_adjoint(const Shape& shape, const Tensor& collection, const Tensor
 Shape gathered_shape(const char* who, const Shape& shape, const Shape& index_shape, int64_t dim);
 /// `dim` counted from the start; refuses a scalar, which has no sub-tensors.
 int64_t indexed_dim(const char* who, const Tensor& x, int64_t dim);
+
+/// Elements are counted, and their coordinates written, in blocks of this many: a multiple of 64. It only
+/// sets how finely threads share the work.
+inline constexpr int64_t nonzero_block = 8192;
+
+/// Input: x. Results, all i64: one flag bit per element, 64 to a word from the lowest bit up; for each block,
+/// how many flags are set in those before it; as a scalar, how many are set in all.
+extern const Op flag_nonzero_op;
+
+struct CoordinatesAttrs {
+  Shape shape;  ///< Of x.
+  int64_t size;
+  int64_t fill;
+};
+/// Inputs: the three results above. Result: i64 [size, rank], the coordinates of the first flags, then
+/// `fill`.
+extern const Op coordinates_op;
 
 }  // namespace spool::detail

@@ -30,6 +30,12 @@ BlockFn vector_or_plain(const Call& call) {
   return block != nullptr ? block : plain_block<Plain>(call);
 }
 
+/// An elementwise op whose rule reads these inputs, if any.
+constexpr Op with_rule(const char* name, BlockFn (*block)(const Call&), void (*rule)(Backward&),
+                       uint32_t inputs = 0) {
+  return elementwise_op({.name = name, .block = block, .backward = rule, .saves_inputs = inputs});
+}
+
 inline double parameter(const Backward& b, size_t i) { return b.attrs().as<Parameters>().values[i]; }
 
 /// The dtype of `x`, which must be defined.
@@ -69,6 +75,8 @@ double rounded_to(DType dtype, double value);
 
 /// Refuses a sparse tensor in the name of `who`, where the op behind has another name.
 void require_dense(const char* who, const Tensor& x);
+/// The same, and it must be floating.
+void require_dense_floats(const char* who, const Tensor& x);
 
 /// Writes the op's result into its first input. All inputs are defined and have one dtype.
 Tensor update(const char* who, const Op& op, Inputs inputs, const Attrs& attrs = {});

@@ -1,4 +1,4 @@
-// The reductions that have kernels. Each takes one contiguous input, and gives one result.
+// The reductions that have kernels, and argsort. Each takes one contiguous input, and gives one result.
 #pragma once
 #include "core/internal/op.hpp"
 
@@ -35,6 +35,7 @@ class DimSet {
  public:
   /// An empty list means all dims.
   DimSet(const char* who, const DimList& dims, int64_t rank);
+  explicit DimSet(const ReduceAttrs& run) : mask_((1U << run.end) - (1U << run.first)) {}
   bool has(int64_t dim) const { return dim >= 0 && (mask_ >> dim & 1U) != 0; }
   /// How many elements of `shape` go into each result.
   int64_t count(const Shape& shape) const;
@@ -48,5 +49,14 @@ class DimSet {
 
 /// f16 and bf16 as f32, so that a function made of several ops rounds only once, at its end.
 Tensor widened(const Tensor& x);
+
+struct ArgsortAttrs {
+  int64_t dim;
+  int64_t count;  ///< How many places to give, from the front of the order.
+  int64_t descending;
+};
+/// From a contiguous tensor of at least one dim, the i64 places that order it along `dim`. Ties keep their
+/// order, and NaN is larger than any number.
+extern const Op argsort_op;
 
 }  // namespace spool::detail

@@ -174,8 +174,6 @@ constexpr Op cross_entropy_op{.name = "cross_entropy",
                               .saves_results = bits(1),
                               .auxiliary_results = bits(1)};
 
-namespace {
 const OpRegistration label_loss_ops{&nll_loss_op, &cross_entropy_op};
-}  // namespace
 
 }  // namespace spool::detail

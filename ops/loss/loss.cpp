@@ -7,8 +7,6 @@
 #include <spool/ops/math.hpp>
 #include <spool/ops/reduce.hpp>
 
-#include "core/internal/apply.hpp"
-#include "core/internal/dtypes.hpp"
 #include "core/internal/warn.hpp"
 #include "ops/internal/promotion.hpp"
 #include "ops/internal/reduce.hpp"

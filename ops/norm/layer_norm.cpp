@@ -20,8 +20,7 @@
 namespace spool::detail {
 
 void check_norm_input(const char* who, const Tensor& x, double eps) {
-  require_dense(who, x);
-  require_floating(who, x.dtype());
+  require_dense_floats(who, x);
   if (!(eps >= 0)) fail(who, "eps must not be negative, got {}", eps);
 }
 

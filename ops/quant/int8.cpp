@@ -1,8 +1,6 @@
 #include "ops/internal/int8.hpp"
 
 #include <spool/ops/arithmetic.hpp>
-#include <spool/ops/compare.hpp>
-#include <spool/ops/math.hpp>
 #include <spool/ops/reduce.hpp>
 #include <spool/ops/views.hpp>
 
@@ -222,8 +220,7 @@ using namespace detail;
 
 QWeight quantize_weight(const Tensor& weight) {
   const char* who = "quantize_weight";
-  require_dense(who, weight);
-  require_floating(who, weight.dtype());
+  require_dense_floats(who, weight);
   if (weight.dim() == 0 || weight.numel() == 0)
     fail(who, "needs a weight with channels, got {}", weight.shape());
   const Tensor scales = channel_scales(weight);

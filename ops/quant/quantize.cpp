@@ -100,8 +100,7 @@ constexpr Op fake_quantize_by_op{.name = "fake_quantize_by",
                                  .keeps_half = true};
 
 void check_quantizable(const char* who, const Tensor& x, const Quantization& quantization) {
-  require_dense(who, x);
-  require_floating(who, x.dtype());
+  require_dense_floats(who, x);
   check_quantization(who, quantization);
 }
 

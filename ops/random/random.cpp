@@ -106,10 +106,6 @@ void choose_randint(const Call& call, Kernel& kernel) {
   });
 }
 
-void check_dropout(const Call& call, ResultTypes& results) {
-  results.add(call.in(0).shape, call.in(0).dtype);
-}
-
 void choose_dropout(const Call& call, Kernel& kernel) {
   const bool wide = call.out().dtype == DType::f64;
   kernel.set([wide, attrs = call.attrs.as<DropoutAttrs>(), stream = Stream(call, 1)](const Buffers& b) {
@@ -145,8 +141,7 @@ Tensor draw_reals(const Op& op, const Shape& shape, DType dtype, Device device) 
 }
 
 void check_overwritable(const char* who, const Tensor& x) {
-  require_dense(who, x);
-  require_floating(who, x.dtype());
+  require_dense_floats(who, x);
   check_writable(who, x, {x});
 }
 
@@ -172,7 +167,7 @@ constexpr Op rand_op{.name = "rand", .check = check_random, .choose = choose_ran
 constexpr Op randn_op{.name = "randn", .check = check_random, .choose = choose_randn};
 constexpr Op randint_op{.name = "randint", .check = check_random, .choose = choose_randint};
 constexpr Op dropout_op{.name = "dropout",
-                        .check = check_dropout,
+                        .check = check_like_input,
                         .choose = choose_dropout,
                         .backward = dropout_backward,
                         .saves_inputs = bits(1),

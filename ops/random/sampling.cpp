@@ -11,7 +11,6 @@
 
 #include <bit>
 
-#include "core/internal/context.hpp"
 #include "core/internal/random_state.hpp"
 #include "ops/internal/checks.hpp"
 #include "ops/internal/promotion.hpp"
@@ -57,8 +56,7 @@ Tensor randperm(int64_t n, Device device) {
 
 Tensor multinomial(const Tensor& weights, int64_t num_samples, bool replacement) {
   constexpr const char* who = "multinomial";
-  require_dense(who, weights);
-  require_floating(who, weights.dtype());
+  require_dense_floats(who, weights);
   if (weights.dim() < 1 || weights.dim() > 2 || weights.size(-1) == 0) {
     fail(who, "needs a vector or a matrix of weights, got shape {}", weights.shape());
   }

@@ -2,15 +2,13 @@
 
 #include <algorithm>
 
-#include "core/internal/apply.hpp"
 #include "core/internal/dtypes.hpp"
 #include "core/internal/parallel.hpp"
+#include "ops/internal/elementwise.hpp"
 #include "ops/internal/reduce.hpp"
 
 namespace spool::detail {
 namespace {
-
-void check_cumsum(const Call& call, ResultTypes& results) { results.add(call.in(0).shape, call.in(0).dtype); }
 
 /// Columns that are summed side by side: whole cache lines of any dtype.
 constexpr int64_t band = 64;
@@ -67,7 +65,7 @@ const OpRegistration cumsum_ops{&cumsum_op};
 }  // namespace
 
 constexpr Op cumsum_op{
-    .name = "cumsum", .check = check_cumsum, .choose = choose_cumsum, .backward = cumsum_backward};
+    .name = "cumsum", .check = check_like_input, .choose = choose_cumsum, .backward = cumsum_backward};
 
 }  // namespace spool::detail
 

@@ -59,18 +59,9 @@ Tensor widened(const Tensor& x) { return x.defined() && is_half(x.dtype()) ? x.t
 
 namespace {
 
-Shape reduced_shape(const Shape& shape, const ReduceAttrs& attrs, bool keepdim) {
-  Shape result;
-  for (int64_t dim = 0; dim < shape.rank(); ++dim) {
-    const bool reduced = dim >= attrs.first && dim < attrs.end;
-    if (keepdim || !reduced) result.push_back(reduced ? 1 : shape[dim]);
-  }
-  return result;
-}
-
 void add_result(const Call& call, ResultTypes& results, DType dtype) {
   const auto& attrs = call.attrs.as<ReduceAttrs>();
-  results.add(reduced_shape(call.in(0).shape, attrs, attrs.keepdim != 0), dtype);
+  results.add(DimSet(attrs).reduced(call.in(0).shape, attrs.keepdim != 0), dtype);
 }
 void check_sum(const Call& call, ResultTypes& results) {
   add_result(call, results, is_floating(call.in(0).dtype) ? call.in(0).dtype : DType::i64);
@@ -185,7 +176,7 @@ void choose_place(const Call& call, Kernel& kernel) {
 Tensor aligned_with_input(const Backward& b, const Tensor& reduced) {
   const auto& attrs = b.attrs().as<ReduceAttrs>();
   if (attrs.keepdim != 0 || attrs.first == 0) return reduced;
-  return reshape(reduced, reduced_shape(b.shape(0), attrs, true));
+  return reshape(reduced, DimSet(attrs).reduced(b.shape(0), true));
 }
 
 void sum_backward(Backward& b) { b.set(0, expand(aligned_with_input(b, b.grad()), b.shape(0))); }

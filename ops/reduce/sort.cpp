@@ -1,5 +1,3 @@
-#include "ops/internal/sort.hpp"
-
 #include <spool/ops/indexing.hpp>
 #include <spool/ops/reduce.hpp>
 #include <spool/ops/sort.hpp>
@@ -8,10 +6,9 @@
 #include <algorithm>
 #include <bit>
 
-#include "core/internal/apply.hpp"
-#include "core/internal/dtypes.hpp"
 #include "core/internal/parallel.hpp"
 #include "ops/internal/promotion.hpp"
+#include "ops/internal/reduce.hpp"
 
 namespace spool::detail {
 namespace {

@@ -8,7 +8,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/internal/apply.hpp"
 #include "ops/internal/promotion.hpp"
 #include "ops/internal/reduce.hpp"
 

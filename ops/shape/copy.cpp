@@ -1,10 +1,8 @@
 // Copies, casts and fills.
 #include "ops/internal/copy.hpp"
 
-#include <spool/ops/create.hpp>
 #include <spool/ops/views.hpp>
 
-#include "core/internal/context.hpp"
 #include "core/internal/dtypes.hpp"
 #include "core/internal/parallel.hpp"
 #include "ops/internal/block_steps.hpp"
@@ -118,12 +116,12 @@ using namespace detail;
 Tensor Tensor::to(DType dtype) const {
   require_defined("to", *this);
   if (dtype == this->dtype()) return *this;
-  return is_sparse() ? sparse::cast(*this, dtype) : converted(*this, dtype);
+  return is_sparse() ? sparse::with_values(*this, sparse::values(*this).to(dtype)) : converted(*this, dtype);
 }
 
 Tensor Tensor::clone() const {
   require_defined("clone", *this);
-  return is_sparse() ? sparse::clone(*this) : converted(*this, dtype());
+  return is_sparse() ? sparse::with_values(*this, sparse::values(*this).clone()) : converted(*this, dtype());
 }
 
 Tensor Tensor::contiguous() const { return is_sparse() || is_contiguous() ? *this : clone(); }

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
-#include "core/internal/apply.hpp"
 #include "core/internal/dtypes.hpp"
 #include "ops/internal/elementwise.hpp"
+#include "ops/internal/indexing.hpp"
 
 namespace spool {
 
@@ -69,11 +69,7 @@ constexpr Op split_op{.name = "split", .decompose = cut, .backward = split_backw
 
 const OpRegistration join_ops{&cat_op, &split_op};
 
-int64_t size_along(const char* who, const Tensor& x, int64_t dim) {
-  require_defined(who, x);
-  if (x.dim() == 0) fail(who, "needs at least one dim, got a scalar");
-  return x.size(wrap_dim(who, dim, x.dim()));
-}
+int64_t size_along(const char* who, const Tensor& x, int64_t dim) { return x.size(indexed_dim(who, x, dim)); }
 
 }  // namespace
 
@@ -84,9 +80,8 @@ Tensor cat(const std::vector<Tensor>& tensors, int64_t dim) {
   const auto fits_any = [&](size_t i) { return tensors[i].dim() == 1 && tensors[i].numel() == 0; };
   size_t model = 0;
   while (model + 1 < tensors.size() && fits_any(model)) ++model;
-  size_along("cat", tensors[model], dim);
+  dim = indexed_dim("cat", tensors[model], dim);
   const Shape first = tensors[model].shape();
-  dim = wrap_dim("cat", dim, first.rank());
   TensorList pieces(tensors.begin(), tensors.end());
   for (size_t i = 0; i < pieces.size(); ++i) {
     if (fits_any(i)) pieces[i] = reshape(pieces[i], first.replaced(dim, 0));

@@ -1,6 +1,6 @@
-#include "ops/internal/transfer.hpp"
-
 #include "core/internal/backend.hpp"
+#include "ops/internal/copy.hpp"
+#include "ops/internal/elementwise.hpp"
 #include "ops/sparse/pattern.hpp"
 
 namespace spool {
@@ -11,10 +11,6 @@ struct ToDeviceAttrs {
   Device from;
   Device to;
 };
-
-void check_transfer(const Call& call, ResultTypes& results) {
-  results.add(call.in(0).shape, call.in(0).dtype);
-}
 
 Tensor transferred(const Tensor& x, Device device) {
   Backend& backend = backend_of(device == Device::cpu ? x.device() : device);
@@ -52,7 +48,7 @@ constexpr Op to_device_op{.name = "to",
 }  // namespace
 
 // Neither is registered: the op table runs without a second device, and the device's own tests cover them.
-constexpr Op transfer_op{.name = "transfer", .check = check_transfer, .any_length = true};
+constexpr Op transfer_op{.name = "transfer", .check = check_like_input, .any_length = true};
 
 }  // namespace detail
 

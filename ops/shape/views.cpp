@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "core/internal/apply.hpp"
+#include "ops/internal/indexing.hpp"
 #include "ops/internal/sparse/dispatch.hpp"
 
 namespace spool {
@@ -113,12 +114,6 @@ Shape with_inferred_size(const Shape& asked, const Shape& from) {
   return shape;
 }
 
-int64_t existing_dim(const char* who, const Tensor& x, int64_t dim) {
-  require_defined(who, x);
-  if (x.dim() == 0) fail(who, "needs at least one dim, got a scalar");
-  return wrap_dim(who, dim, x.dim());
-}
-
 }  // namespace
 
 Tensor reshape(const Tensor& x, const Shape& shape) {
@@ -197,7 +192,7 @@ Tensor expand(const Tensor& x, const Shape& shape) {
 }
 
 Tensor slice(const Tensor& x, int64_t dim, int64_t start, int64_t end, int64_t step) {
-  dim = existing_dim("slice", x, dim);
+  dim = indexed_dim("slice", x, dim);
   if (step < 1) fail("slice", "step must be positive, got {}", step);
   const int64_t size = x.size(dim);
   start = std::clamp<int64_t>(start < 0 ? start + size : start, 0, size);
@@ -208,7 +203,7 @@ Tensor slice(const Tensor& x, int64_t dim, int64_t start, int64_t end, int64_t s
 }
 
 Tensor select(const Tensor& x, int64_t dim, int64_t index) {
-  dim = existing_dim("select", x, dim);
+  dim = indexed_dim("select", x, dim);
   const int64_t size = x.size(dim);
   if (index < -size || index >= size) fail("select", "index {} is out of range for size {}", index, size);
   if (index < 0) index += size;

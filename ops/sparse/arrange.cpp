@@ -11,14 +11,8 @@
 namespace spool::detail::sparse {
 namespace {
 
-void add_pattern_and_positions(ResultTypes& results, int64_t rows, int64_t capacity) {
-  results.add({rows + 1}, DType::i64);
-  results.add({capacity}, DType::i64);
-  results.add({capacity}, DType::i64);
-}
-
 void check_transpose(const Call& call, ResultTypes& results) {
-  add_pattern_and_positions(results, call.attrs.as<Form>().shape[1], call.in(1).numel);
+  add_csr_parts(results, call.attrs.as<Form>().shape[1], call.in(1).numel, DType::i64);
 }
 
 // A counting sort. Each new row's start is kept one place up, and has become its end once it is filled.
@@ -50,7 +44,7 @@ void check_pick_rows(const Call& call, ResultTypes& results) {
   const int64_t entries = call.in(1).numel;
   const int64_t bound =
       capped_product(picks, std::min(entries, attrs.cols), attrs.distinct_rows != 0 ? entries : INT64_MAX);
-  add_pattern_and_positions(results, picks, attrs.capacity == by_bound ? bound : attrs.capacity);
+  add_csr_parts(results, picks, attrs.capacity == by_bound ? bound : attrs.capacity, DType::i64);
 }
 
 void choose_pick_rows(const Call& call, Kernel& kernel) {
@@ -88,10 +82,8 @@ Tensor pick_rows(const Tensor& x, const Tensor& rows, bool distinct) {
 
 }  // namespace
 
-constexpr Op transpose_pattern_op{
-    .name = "sparse_transpose", .check = check_transpose, .choose = choose_transpose, .any_length = true};
-constexpr Op pick_rows_op{
-    .name = "sparse_pick_rows", .check = check_pick_rows, .choose = choose_pick_rows, .any_length = true};
+constexpr Op transpose_pattern_op = entries_op("sparse_transpose", check_transpose, choose_transpose);
+constexpr Op pick_rows_op = entries_op("sparse_pick_rows", check_pick_rows, choose_pick_rows);
 const OpRegistration sparse_arrange_ops{&transpose_pattern_op, &pick_rows_op};
 
 Tensor transpose(const Tensor& x) {
@@ -106,19 +98,11 @@ Tensor transpose(const Tensor& x) {
 
 Tensor slice_rows(const Tensor& x, int64_t start, int64_t end, int64_t step) {
   require_csr("slice", x);
-  if (step <= 0) fail("slice", "step must be positive, got {}", step);
-  const int64_t rows = x.size(0);
-  const auto clamped = [rows](int64_t bound) {
-    return std::clamp<int64_t>(bound < 0 ? bound + rows : bound, 0, rows);
-  };
-  const Tensor picks =
-      arange(clamped(start), std::max(clamped(start), clamped(end)), std::min(step, rows + 1));
-  return pick_rows(x, picks.to(x.device()), true);
+  return pick_rows(x, arange(start, end, step).to(x.device()), true);
 }
 
 Tensor gather_rows(const Tensor& x, const Tensor& index) {
   require_csr("gather", x);
-  require_defined("gather", index);
   if (index.dim() != 1)
     fail("gather", "the rows of a CSR tensor need a vector of indices, got shape {}", index.shape());
   check_indices("gather", index, x.size(0));

@@ -87,10 +87,7 @@ void choose_coordinates(const Call& call, Kernel& kernel) {
 void check_pack(const Call& call, ResultTypes& results) {
   const Operand& x = call.in(0);
   const int64_t given = call.attrs.as<CountedAttrs>().capacity;
-  const int64_t capacity = given == by_bound ? x.numel : given;
-  results.add({x.shape[0] + 1}, DType::i64);
-  results.add({capacity}, DType::i64);
-  results.add({capacity}, x.dtype);
+  add_csr_parts(results, x.shape[0], given == by_bound ? x.numel : given, x.dtype);
 }
 
 /// An element is zero if it has none of the `significant` bits.
@@ -143,11 +140,7 @@ TensorList compose_to_sparse(Inputs inputs, const Attrs& /*attrs*/) {
   return from_parts({Layout::csr, inputs[0].shape()}, apply_counted(pack_op, {inputs[0].contiguous()}, {}));
 }
 void to_sparse_backward(Backward& b) { b.set(0, b.grad()); }
-constexpr Op to_sparse_op{.name = "to_sparse",
-                          .decompose = compose_to_sparse,
-                          .backward = to_sparse_backward,
-                          .keeps_half = true,
-                          .sparse = true};
+constexpr Op to_sparse_op = composed_op("to_sparse", compose_to_sparse, to_sparse_backward);
 
 Form checked_form(const char* who, const Shape& shape, Inputs arrays) {
   if (shape.rank() != 2 || shape[0] < 0 || shape[1] < 0)
@@ -274,7 +267,7 @@ Tensor Tensor::to_sparse() const {
 
 Tensor Tensor::to_dense() const {
   require_defined("to_dense", *this);
-  return sparse::to_dense(*this);
+  return is_sparse() ? sum_to(*this, shape()) : *this;
 }
 
 }  // namespace spool

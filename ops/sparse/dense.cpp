@@ -7,7 +7,9 @@
 #include <algorithm>
 
 #include "core/internal/dtypes.hpp"
+#include "ops/internal/elementwise.hpp"
 #include "ops/internal/kernels/sizes.hpp"
+#include "ops/internal/reduce.hpp"
 #include "ops/sparse/kernels/sparse.hpp"
 #include "ops/sparse/pattern.hpp"
 #include "ops/sparse/rows.hpp"
@@ -95,10 +97,6 @@ void sample_backward(Backward& b) {
   const Pattern pattern = saved_pattern(b);
   const Tensor gradient = assemble(pattern, b.grad());
   b.set(0, b.shape(0) == pattern.form.shape ? gradient : sum_to(gradient, b.shape(0)));
-}
-
-void check_scatter(const Call& call, ResultTypes& results) {
-  results.add(call.in(0).shape, call.in(0).dtype);
 }
 
 template <class T>
@@ -189,12 +187,7 @@ void sum_backward(Backward& b) {
   if (b.wants(3)) b.set(3, b.grad());
 }
 
-constexpr Op sum_op{.name = "sparse_sum",
-                    .decompose = compose_sum,
-                    .backward = sum_backward,
-                    .saves_inputs = bits(1, 2),
-                    .keeps_half = true,
-                    .sparse = true};
+constexpr Op sum_op = composed_op("sparse_sum", compose_sum, sum_backward, bits(1, 2));
 
 Tensor sum_onto(const Tensor& start, const Tensor& x, const Shape& shape) {
   const Pattern pattern = pattern_of(x);
@@ -212,38 +205,24 @@ constexpr Op sample_op{.name = "sparse_sample",
                        .keeps_half = true,
                        .any_length = true};
 constexpr Op scatter_op{.name = "sparse_scatter",
-                        .check = check_scatter,
+                        .check = check_like_input,
                         .choose = choose_scatter,
                         .updates = 1,
                         .strided = true,
                         .any_length = true};
-constexpr Op total_op{
-    .name = "sparse_total", .check = check_total, .choose = choose_total, .any_length = true};
+constexpr Op total_op = entries_op("sparse_total", check_total, choose_total);
 const OpRegistration sparse_dense_ops{&sample_op, &scatter_op, &total_op, &sum_op};
 
 Tensor sum_to(const Tensor& x, const Shape& shape) { return sum_onto({}, x, shape); }
 
 Tensor add_to_dense(const Tensor& dense, const Tensor& x) { return sum_onto(dense, x, x.shape()); }
 
-Tensor to_dense(const Tensor& x) { return x.is_sparse() ? sum_to(x, x.shape()) : x; }
-
 Tensor sum(const Tensor& x, const DimList& dims, bool keepdim) {
   const Shape shape = x.shape();
-  std::array<bool, Shape::max_rank> summed{};
-  for (const int64_t dim : dims) {
-    if (std::exchange(summed[static_cast<size_t>(wrap_dim("sum", dim, shape.rank()))], true)) {
-      fail("sum", "dim {} is given twice", dim);
-    }
-  }
-  Shape kept;
-  Shape dropped;
-  for (int64_t dim = 0; dim < shape.rank(); ++dim) {
-    const bool stays = !dims.empty() && !summed[static_cast<size_t>(dim)];
-    kept.push_back(stays ? shape[dim] : 1);
-    if (stays) dropped.push_back(shape[dim]);
-  }
-  const Tensor sums =
-      sum_to(is_floating(x.dtype()) ? x : cast(x, DType::i64), dropped.empty() ? dropped : kept);
+  const DimSet summed("sum", dims, shape.rank());
+  const Shape kept = summed.reduced(shape, true);
+  const Shape dropped = summed.reduced(shape, false);
+  const Tensor sums = sum_to(is_floating(x.dtype()) ? x : x.to(DType::i64), dropped.empty() ? dropped : kept);
   return reshape(sums, keepdim ? kept : dropped);
 }
 

@@ -16,10 +16,7 @@ void check_csr_product(const Call& call, ResultTypes& results) {
   const int64_t rows = call.in(0).numel - 1;
   const int64_t longest_row = std::min(call.in(4).numel, attrs.cols);
   const int64_t bound = capped_product(std::min(rows, call.in(1).numel), longest_row, INT64_MAX);
-  const int64_t capacity = attrs.capacity == by_bound ? bound : attrs.capacity;
-  results.add({rows + 1}, DType::i64);
-  results.add({capacity}, DType::i64);
-  results.add({capacity}, call.in(2).dtype);
+  add_csr_parts(results, rows, attrs.capacity == by_bound ? bound : attrs.capacity, call.in(2).dtype);
 }
 
 /// Gustavson's method. `scratch` holds three arrays as long as a dense row.
@@ -86,17 +83,12 @@ TensorList compose_product(Inputs inputs, const Attrs& /*attrs*/) {
 void product_backward(Backward& b) {
   const Tensor left = b.input(0);
   const Tensor right = b.input(1);
-  const Tensor gradient = impl(b.grad()).layout == Layout::sliced ? to_dense(b.grad()) : b.grad();
+  const Tensor gradient = impl(b.grad()).layout == Layout::sliced ? b.grad().to_dense() : b.grad();
   if (b.wants(0)) b.set(0, restricted(linear(gradient, right, {}), pattern_of(left)));
   if (b.wants(1)) b.set(1, restricted(matmul(transpose(left), gradient), pattern_of(right)));
 }
 
-constexpr Op product_op{.name = "sparse_matmul",
-                        .decompose = compose_product,
-                        .backward = product_backward,
-                        .saves_inputs = bits(0, 1),
-                        .keeps_half = true,
-                        .sparse = true};
+constexpr Op product_op = composed_op("sparse_matmul", compose_product, product_backward, bits(0, 1));
 
 /// Dim `inner` of `b` is the one that is summed over.
 void check_operands(const char* who, const Tensor& a, const Tensor& b, int64_t inner) {
@@ -125,10 +117,7 @@ Tensor dense_times_transposed_csr(const Tensor& x, const Tensor& weight) {
 
 }  // namespace
 
-constexpr Op csr_product_op{.name = "sparse_csr_product",
-                            .check = check_csr_product,
-                            .choose = choose_csr_product,
-                            .any_length = true};
+constexpr Op csr_product_op = entries_op("sparse_csr_product", check_csr_product, choose_csr_product);
 const OpRegistration sparse_matmul_ops{&csr_product_op, &product_op};
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
@@ -155,7 +144,7 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   const Tensor product = !weight.is_sparse() ? csr_times_dense(x, weight, 1)
                          : !x.is_sparse()    ? dense_times_transposed_csr(x, weight)
                                              : apply_op(product_op, {x, transpose(weight)});
-  return bias.defined() ? to_dense(product) + bias : product;
+  return bias.defined() ? product.to_dense() + bias : product;
 }
 
 }  // namespace spool::detail::sparse

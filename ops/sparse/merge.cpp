@@ -112,13 +112,12 @@ Tensor add_mixed(const char* who, const Tensor& a, const Tensor& b) {
   const Tensor& other = b_is_added ? a : b;
   check_shapes(who, x, other, false);
   const DType dtype = result_dtype({a, b});
-  return add_to_dense(to_dense(other).to(dtype), cast(x, dtype));
+  return add_to_dense(other.to_dense().to(dtype), x.to(dtype));
 }
 
 }  // namespace
 
-constexpr Op merge_op{
-    .name = "sparse_merge", .check = check_merge, .choose = choose_merge, .any_length = true};
+constexpr Op merge_op = entries_op("sparse_merge", check_merge, choose_merge);
 const OpRegistration sparse_merge_ops{&merge_op};
 
 Merged merge(const Pattern& first, const Pattern& second, Keep keep) {
@@ -145,14 +144,9 @@ Tensor mul(const Tensor& a, const Tensor& b) {
   return on_pattern("mul", on_a ? a : b, on_a ? b : a, operator*);
 }
 
-Tensor div(const Tensor& a, const Tensor& b) {
-  if (b.is_sparse()) fail("div", "has no kernel for a sparse divisor; call to_dense() first");
-  return on_pattern("div", a, b, operator/);
-}
+Tensor div(const Tensor& a, const Tensor& b) { return on_pattern("div", a, b, operator/); }
 
 Tensor scale(const Tensor& x, Number factor) { return with_values(x, values(x) * factor); }
-
-void scale_in_place(const Tensor& x, const Tensor& factor) { mul_(impl(x).parts.values, factor); }
 
 Tensor add_within_pattern(const char* who, const Tensor& target, const Tensor& x) {
   if (!same_form(target, x)) {
@@ -171,16 +165,6 @@ Tensor add_within_pattern(const char* who, const Tensor& target, const Tensor& x
   }
   add_(values(target), values_at(x, pattern));
   return target;
-}
-
-Tensor map_values(const Op& op, const Tensor& x, const Attrs& attrs) {
-  return with_values(x, apply_op(op, {values(x)}, attrs));
-}
-
-Tensor clone(const Tensor& x) { return with_values(x, values(x).clone()); }
-
-Tensor cast(const Tensor& x, DType dtype) {
-  return x.dtype() == dtype ? x : with_values(x, values(x).to(dtype));
 }
 
 }  // namespace spool::detail::sparse

@@ -14,24 +14,14 @@ TensorList compose_values(Inputs inputs, const Attrs& /*attrs*/) {
   return {alias_of(impl(inputs[0]).parts.values)};
 }
 void values_backward(Backward& b) { b.set(0, assemble(saved_pattern(b), b.grad())); }
-constexpr Op values_op{.name = "sparse_values",
-                       .decompose = compose_values,
-                       .backward = values_backward,
-                       .saves_inputs = bits(1, 2),
-                       .keeps_half = true,
-                       .sparse = true};
+constexpr Op values_op = composed_op("sparse_values", compose_values, values_backward, bits(1, 2));
 
 // (values, extent, indices) -> x
 TensorList compose_assemble(Inputs inputs, const Attrs& attrs) {
   return from_parts(attrs.as<Form>(), {inputs[1], inputs[2], alias_of(inputs[0].contiguous())});
 }
 void assemble_backward(Backward& b) { b.set(0, values_at(b.grad(), saved_pattern(b))); }
-constexpr Op assemble_op{.name = "sparse_assemble",
-                         .decompose = compose_assemble,
-                         .backward = assemble_backward,
-                         .saves_inputs = bits(1, 2),
-                         .keeps_half = true,
-                         .sparse = true};
+constexpr Op assemble_op = composed_op("sparse_assemble", compose_assemble, assemble_backward, bits(1, 2));
 
 /// How the values of take_entries_op and add_entries_op are laid out.
 struct Moves {
@@ -162,7 +152,7 @@ Tensor values_at(const Tensor& x, const Pattern& pattern) {
       return take_entries(x, merge(pattern, own, Keep::first).in_second, pattern);
     }
   }
-  return apply_op(sample_op, {to_dense(x), pattern.extent, pattern.indices}, pattern.form);
+  return apply_op(sample_op, {x.to_dense(), pattern.extent, pattern.indices}, pattern.form);
 }
 
 Tensor values_at(const Tensor& x, const Tensor& like) { return values_at(x, pattern_of(like)); }

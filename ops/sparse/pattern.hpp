@@ -64,4 +64,20 @@ struct Merged {
 /// The two have one form.
 Merged merge(const Pattern& first, const Pattern& second, Keep keep);
 
+/// An op on whole sparse tensors, whose rule reads these inputs, if any.
+constexpr Op composed_op(const char* name, decltype(Op::decompose) compose, void (*rule)(Backward&),
+                         uint32_t inputs = 0) {
+  return {.name = name,
+          .decompose = compose,
+          .backward = rule,
+          .saves_inputs = inputs,
+          .keeps_half = true,
+          .sparse = true};
+}
+
+/// A kernel on their parts, for any count of entries.
+constexpr Op entries_op(const char* name, decltype(Op::check) check, decltype(Op::choose) choose) {
+  return {.name = name, .check = check, .choose = choose, .any_length = true};
+}
+
 }  // namespace spool::detail::sparse

@@ -275,10 +275,7 @@ constexpr Op sampled_dots_op{.name = "sparse_sampled_dots",
                              .saves_inputs = all_bits,
                              .strided = true,
                              .any_length = true};
-constexpr Op spread_rows_op{.name = "sparse_spread_rows",
-                            .check = check_spread_rows,
-                            .choose = choose_spread_rows,
-                            .any_length = true};
+constexpr Op spread_rows_op = entries_op("sparse_spread_rows", check_spread_rows, choose_spread_rows);
 const OpRegistration sparse_products_ops{&weighted_sums_op, &sampled_dots_op, &spread_rows_op, &spread_op};
 
 Tensor weighted_sums(const Tensor& table, int64_t dim, const Tensor& row_ptr, const Tensor& cols,

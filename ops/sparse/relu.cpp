@@ -3,7 +3,6 @@
 #include <spool/ops/activations.hpp>
 #include <spool/ops/arithmetic.hpp>
 #include <spool/ops/compare.hpp>
-#include <spool/ops/sparse.hpp>
 #include <spool/ops/views.hpp>
 
 #include <algorithm>
@@ -15,14 +14,8 @@
 namespace spool::detail::sparse {
 namespace {
 
-void add_parts(ResultTypes& results, const Operand& row_ptr, int64_t capacity, DType dtype) {
-  results.add(row_ptr.shape, DType::i64);
-  results.add({capacity}, DType::i64);
-  results.add({capacity}, dtype);
-}
-
 void check_one_csr(const Call& call, ResultTypes& results) {
-  add_parts(results, call.in(1), call.in(2).numel, call.in(0).dtype);
+  add_csr_parts(results, call.in(1).numel - 1, call.in(2).numel, call.in(0).dtype);
 }
 
 /// Filters the entries of the CSR operand. There is room for all of them, so `share.limit` is never reached.
@@ -71,8 +64,9 @@ void choose_one_csr(const Call& call, Kernel& kernel) {
 void check_two_csr(const Call& call, ResultTypes& results) {
   const int64_t x_entries = call.in(1).numel;
   const int64_t dout_entries = call.in(4).numel;
-  add_parts(results, call.in(0), std::min(x_entries, dout_entries) == 0 ? 0 : (x_entries + dout_entries) / 2,
-            call.in(2).dtype);
+  add_csr_parts(results, call.in(0).numel - 1,
+                std::min(x_entries, dout_entries) == 0 ? 0 : (x_entries + dout_entries) / 2,
+                call.in(2).dtype);
 }
 
 /// A step of the merge waits for the one before it, unless both sides are known to have `one_pattern`.
@@ -148,12 +142,8 @@ void relu_backward_backward(Backward& b) {
   b.set(1, b.has(2) ? restricted(gradient, {{Layout::csr, b.shape(1)}, b.input(2), b.input(3)}) : gradient);
 }
 
-constexpr Op relu_backward_op{.name = "sparse_relu_backward",
-                              .decompose = compose_relu_backward,
-                              .backward = relu_backward_backward,
-                              .saves_inputs = bits(0, 2, 3),
-                              .keeps_half = true,
-                              .sparse = true};
+constexpr Op relu_backward_op =
+    composed_op("sparse_relu_backward", compose_relu_backward, relu_backward_backward, bits(0, 2, 3));
 
 TensorList compose_relu(Inputs inputs, const Attrs& /*attrs*/) {
   return {with_values(inputs[0], spool::relu(values(inputs[0])))};
@@ -178,8 +168,7 @@ constexpr Op relu_backward_csr_dense_op{.name = "relu_backward_csr_dense",
                                         .choose = choose_one_csr<false>,
                                         .strided = true,
                                         .any_length = true};
-constexpr Op relu_backward_csr_csr_op{
-    .name = "relu_backward_csr_csr", .check = check_two_csr, .choose = choose_two_csr, .any_length = true};
+constexpr Op relu_backward_csr_csr_op = entries_op("relu_backward_csr_csr", check_two_csr, choose_two_csr);
 const OpRegistration sparse_relu_ops{&relu_op, &relu_backward_op, &relu_backward_dense_csr_op,
                                      &relu_backward_csr_dense_op, &relu_backward_csr_csr_op};
 
@@ -187,13 +176,8 @@ Tensor relu(const Tensor& x) { return apply_op(relu_op, {x}); }
 
 Tensor prelu(const Tensor& x, const Tensor& slopes) {
   require_csr("prelu", x);
-  require_floating("prelu", x.dtype());
-  if (slopes.dim() > 1 || (slopes.numel() != 1 && slopes.numel() != x.size(1))) {
-    fail("prelu", "needs 1 slope or one for each of {} channels, got shape {}", x.size(1), slopes.shape());
-  }
-  const DType dtype = result_dtype({x, slopes});
-  const Tensor stored = values(x).to(dtype);
-  return with_values(x, where(stored > 0, stored, stored * values_at(slopes, x).to(dtype)));
+  const Tensor stored = values(x);
+  return with_values(x, where(stored > 0, stored, stored * values_at(slopes, x)));
 }
 
 Tensor relu_backward(const Tensor& x, const Tensor& dout) {

@@ -26,6 +26,13 @@ class Callback {
 /// Calls body(begin, end) on shares of the rows that hold about as many entries each.
 void share_rows(int workers, int64_t rows, const int64_t* row_ptr, Callback<void, int64_t, int64_t> body);
 
+/// Declares a row_ptr, the columns, and one more array by entry.
+inline void add_csr_parts(ResultTypes& results, int64_t rows, int64_t capacity, DType dtype) {
+  results.add({rows + 1}, DType::i64);
+  results.add({capacity}, DType::i64);
+  results.add({capacity}, dtype);
+}
+
 /// Where a kernel puts rows whose lengths it does not know in advance.
 struct RowTargets {
   /// Results 0, 1, ... of the call are the extent and then the arrays by entry.

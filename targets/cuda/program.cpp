@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/internal/random_state.hpp"
-#include "ops/internal/transfer.hpp"
+#include "ops/internal/copy.hpp"
 
 namespace spool::detail::gpu {
 namespace {

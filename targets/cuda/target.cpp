@@ -3,7 +3,6 @@
 
 #include "compiler/internal/finite_check.hpp"
 #include "ops/internal/copy.hpp"
-#include "ops/internal/transfer.hpp"
 #include "targets/cuda/program.hpp"
 
 namespace spool::detail::gpu {

@@ -2,7 +2,6 @@
 #pragma once
 #include "ops/internal/activations.hpp"
 #include "ops/internal/arithmetic.hpp"
-#include "ops/internal/compare.hpp"
 #include "ops/internal/math.hpp"
 #include "ops/internal/quantize.hpp"
 

@@ -23,11 +23,8 @@ Tensor with_values(const Tensor& like, const Tensor& values);
 /// The elements of `x`, which has any layout and may be broadcast if dense, at the stored places of `like`.
 Tensor values_at(const Tensor& x, const Tensor& like);
 
-/// An elementwise op that keeps zeros. For a public `f` that converts dtypes, use with_values(x,
-/// f(values(x))).
-Tensor map_values(const Op& op, const Tensor& x, const Attrs& attrs = {});
 Tensor relu(const Tensor& x);
-/// `slopes` has one element, or one per column.
+/// `slopes` has the dtype of `x`, and one element or one per column.
 Tensor prelu(const Tensor& x, const Tensor& slopes);
 /// At least one operand is sparse.
 Tensor relu_backward(const Tensor& x, const Tensor& dout);
@@ -43,18 +40,12 @@ Tensor sum_of_squares(const Tensor& x);
 
 /// Swaps the dims of a matrix.
 Tensor transpose(const Tensor& x);
-/// Bounds as for slice(). These two copy.
+/// Bounds as slice() has clamped them. These two copy.
 Tensor slice_rows(const Tensor& x, int64_t start, int64_t end, int64_t step);
 Tensor gather_rows(const Tensor& x, const Tensor& index);
 
-Tensor clone(const Tensor& x);
-Tensor cast(const Tensor& x, DType dtype);
-/// A dense `x` is returned as it is.
-Tensor to_dense(const Tensor& x);
-
-/// `dense += x` and `x *= factor` (a 0-d tensor) in place. Neither records history: see check_writable().
+/// `dense += x` in place. It records no history: see check_writable().
 void add_into(const Tensor& dense, const Tensor& x);
-void scale_in_place(const Tensor& x, const Tensor& factor);
 /// `target += x` for a sparse target that has a place for each entry of `x`. Makes all the checks itself.
 Tensor add_within_pattern(const char* who, const Tensor& target, const Tensor& x);
 

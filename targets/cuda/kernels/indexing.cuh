@@ -4,8 +4,7 @@
 
 #include "ops/internal/checks.hpp"
 #include "ops/internal/indexing.hpp"
-#include "ops/internal/nonzero.hpp"
-#include "ops/internal/sort.hpp"
+#include "ops/internal/reduce.hpp"
 #include "targets/cuda/kernels/arrange.cuh"
 
 namespace spool::detail::gpu {
