@@ -1,5 +1,6 @@
 // The value graph: a step as it was written, with its views and composite ops, and for no target.
 #pragma once
+#include <deque>
 #include <optional>
 
 #include "compiler/internal/target.hpp"
@@ -12,8 +13,8 @@ using ValueId = uint32_t;
 struct Operation {
   const Op* op;
   Attrs attrs;
-  std::vector<ValueId> inputs;
-  std::vector<ValueId> results;
+  CachedVector<ValueId> inputs;
+  CachedVector<ValueId> results;
   /// How many operations before this one are its decomposition. A view has 0 too; a kernel has nothing.
   std::optional<uint32_t> parts;
 };
@@ -22,8 +23,8 @@ struct ValueGraph : Frame {
   Instruction instruction_of(const Operation& operation) const;
 
   /// Each view of a buffer once. What it holds follows from the order of the operations.
-  std::vector<Value> values{Value()};
-  std::vector<Operation> operations;
+  std::deque<Value> values{Value()};
+  std::deque<Operation> operations;
 };
 
 /// As in "reshape{[2, 3]} f32 [6] -> f32 [2, 3]".

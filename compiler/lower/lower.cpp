@@ -92,7 +92,7 @@ class Lowerer {
 }  // namespace
 
 Instruction ValueGraph::instruction_of(const Operation& operation) const {
-  const auto look_up = [&](const std::vector<ValueId>& ids) {
+  const auto look_up = [&](const CachedVector<ValueId>& ids) {
     std::vector<Value> found;
     found.reserve(ids.size());
     for (const ValueId id : ids) found.push_back(values[id]);
@@ -105,7 +105,7 @@ Graph lower_for(const Target& target, const ValueGraph& graph) { return Lowerer(
 
 std::string describe(const ValueGraph& graph, const Operation& operation) {
   std::string text = operation.op->name + operation.attrs.text();
-  for (const std::vector<ValueId>* ids : {&operation.inputs, &operation.results}) {
+  for (const CachedVector<ValueId>* ids : {&operation.inputs, &operation.results}) {
     if (ids == &operation.results) text += " ->";
     for (const ValueId id : *ids) {
       if (id != 0) text += fmt::format(" {} {}", graph.values[id].type.dtype, graph.values[id].type.shape);

@@ -91,8 +91,8 @@ Value GraphBuilder::value_of(const Tensor& tensor) {
   return {buffer_of(self.storage), self.offset, self.type};
 }
 
-std::vector<ValueId> GraphBuilder::ids_of(Inputs tensors) {
-  std::vector<ValueId> ids(tensors.size());
+CachedVector<ValueId> GraphBuilder::ids_of(Inputs tensors) {
+  CachedVector<ValueId> ids(tensors.size());
   for (size_t i = 0; i < ids.size(); ++i) {
     if (!tensors[i].defined()) continue;
     const Value value = value_of(tensors[i]);

@@ -52,7 +52,7 @@ class GraphBuilder : public Recorder {
   BufferId add_buffer(Buffer buffer);
   BufferId buffer_of(const Ref<Storage>& storage);
   Value value_of(const Tensor& tensor);
-  std::vector<ValueId> ids_of(Inputs tensors);
+  CachedVector<ValueId> ids_of(Inputs tensors);
   Ref<Storage> storage_for(BufferId buffer);
   Tensor add_dense_input(const Tensor& given);
 

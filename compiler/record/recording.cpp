@@ -131,7 +131,7 @@ class StepRecorder final : public GraphBuilder {
     const std::optional<size_t> index = subject_of(leaf);
     if (!index) return;
     const ScopedValue unseen(variables, nullptr);
-    if (!tracked_[*index].grad_accessed) log_.ignore(impl(leaf).grad);
+    if (!tracked_[*index].grad_accessed) Variable::ignore(impl(leaf).grad);
     if (!tracked_[*index].grad_accessed && !writes) {
       impl(leaf).grad = tracked_[*index].found_grad = add_input(tracked_[*index].original_grad, index);
       tracked_[*index].grad_found = true;
@@ -174,7 +174,7 @@ class StepRecorder final : public GraphBuilder {
     stand_ins.reserve(arguments.size());
     for (const Tensor& argument : arguments) {
       const Tensor& stand_in = stand_ins.emplace_back(add_input(argument, std::nullopt));
-      log_.ignore(stand_in);
+      Variable::ignore(stand_in);
       if (stand_in.is_same(argument)) continue;
       impl(stand_in).requires_grad = impl(argument).requires_grad;
       impl(stand_in).history_lost = impl(argument).history_lost;

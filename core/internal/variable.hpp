@@ -13,8 +13,11 @@ namespace spool::detail {
 /// object. What reads the mirror takes no lock.
 class Variable {
  public:
-  /// All who follow one object share a mirror.
+  /// All who follow one object share a mirror. Null for one that is ignored.
   static std::shared_ptr<Variable> of(const Tensor& handle);
+  /// For a handle of the library's own, which is no part of any closure, and has not been followed.
+  static void ignore(const Tensor& handle) noexcept;
+  constexpr Variable() = default;
   explicit Variable(const Tensor& handle) : handle_(&handle), value_(TensorImpl::of(handle)) {}
 
   /// Null if the object is undefined or gone.
@@ -23,9 +26,6 @@ class Variable {
   uint32_t relocations() const noexcept { return relocations_.load(std::memory_order_relaxed); }
   /// The object, if it still exists. Only for the thread that may assign to it.
   Tensor* handle() const noexcept { return const_cast<Tensor*>(handle_); }
-
-  /// Spares the object its reports, if nobody else follows it. Only for the thread that may assign to it.
-  static void release(std::shared_ptr<Variable> variable) noexcept;
 
  private:
   friend class spool::Tensor;
@@ -38,9 +38,9 @@ class Variable {
   void set_heir(const Tensor* heir) noexcept;
 
   std::shared_ptr<Variable> self_;  ///< Set while an object points here.
-  const Tensor* handle_;
+  const Tensor* handle_ = nullptr;
   const Tensor* heir_ = nullptr;  ///< Was moved from the object, and takes its place if that ends next.
-  std::atomic<const TensorImpl*> value_;
+  std::atomic<const TensorImpl*> value_ = nullptr;
   std::atomic<uint32_t> relocations_ = 0;
 };
 
@@ -55,15 +55,12 @@ class VariableLog {
 
   /// The first note of an object counts. `before` is the tensor that it held until now.
   void note(const Tensor& handle, const Tensor& before, bool read) noexcept;
-  /// For a handle of the library's own, which is no part of the closure.
-  void ignore(const Tensor& handle);
   /// Throws if a note was lost for lack of memory.
   std::vector<Entry> take_entries();
 
  private:
   std::vector<Entry> entries_;
   std::unordered_map<const Variable*, size_t> places_;
-  std::vector<size_t> ignored_;
   bool out_of_memory_ = false;
 };
 

@@ -62,10 +62,8 @@ void record_node(const Op& op, const Attrs& attrs, Inputs inputs, std::span<cons
     edge.node = input.node;
     edge.result_index = input.result_index;
     if (input.requires_grad && !input.node) {
+      if (recording()) Variable::ignore(edge.leaf);
       edge.leaf = inputs[i];
-      // It is no variable of the closure, even if the history outlives the step.
-      if (recording() && context.recorder->variables != nullptr)
-        context.recorder->variables->ignore(edge.leaf);
     }
     if (declared(op.saves_inputs, i)) edge.saved = save(inputs[i]);
   }

@@ -25,8 +25,6 @@ const Operand& sizes(const char* who, const Tensor& tensor) {
 
 }  // namespace
 
-void Tensor::destroy(Counted* impl) noexcept { delete static_cast<TensorImpl*>(impl); }
-
 Shape Tensor::shape() const { return sizes("shape", *this).shape; }
 Shape Tensor::strides() const { return sizes("strides", *this).strides; }
 int64_t Tensor::numel() const { return sizes("numel", *this).numel; }

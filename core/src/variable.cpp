@@ -11,6 +11,9 @@ namespace {
 /// Guards all links between handles and their mirrors.
 constinit std::mutex links_mutex;
 
+/// What the handles point to that are never followed.
+constinit Variable nobody;
+
 /// The log, if this thread is running the function of a step.
 VariableLog* active_log() { return recording() ? context.recorder->variables : nullptr; }
 
@@ -23,7 +26,7 @@ bool is_from_outside(const Tensor& tensor) {
 std::shared_ptr<Variable> Variable::of(const Tensor& handle) {
   const std::lock_guard lock(links_mutex);
   if (Variable* known = handle.variable_) {
-    if (known->handle_ == &handle) return known->self_;
+    if (known == &nobody || known->handle_ == &handle) return known->self_;
     known->set_heir(nullptr);
   }
   auto variable = std::make_shared<Variable>(handle);
@@ -31,17 +34,16 @@ std::shared_ptr<Variable> Variable::of(const Tensor& handle) {
   return variable->self_ = variable;
 }
 
+void Variable::ignore(const Tensor& handle) noexcept { handle.variable_ = &nobody; }
+
 template <class Change>
-void Variable::report(const Change& change) noexcept {
+[[gnu::noinline]] void Variable::report(const Change& change) noexcept {
+  if (this == &nobody) return;
   const std::lock_guard lock(links_mutex);
   change();
   if (handle_ != nullptr && (heir_ != nullptr || self_.use_count() > 1)) return;
   if (handle_ != nullptr) handle_->variable_ = nullptr;
   const std::shared_ptr<Variable> last = std::move(self_);
-}
-
-void Variable::release(std::shared_ptr<Variable> variable) noexcept {
-  if (variable->handle_ != nullptr) variable->report([&] { variable = nullptr; });
 }
 
 void Variable::set_heir(const Tensor* heir) noexcept {
@@ -71,27 +73,18 @@ void VariableLog::note(const Tensor& handle, const Tensor& before, bool read) no
   const ScopedValue unseen(context.recorder, nullptr);
   try {
     std::shared_ptr<Variable> variable = Variable::of(handle);
-    if (places_.try_emplace(variable.get(), entries_.size()).second)
+    if (variable && places_.try_emplace(variable.get(), entries_.size()).second)
       entries_.push_back({std::move(variable), before, read});
   } catch (const std::bad_alloc&) {
     out_of_memory_ = true;
   }
 }
 
-void VariableLog::ignore(const Tensor& handle) {
-  note(handle, {}, false);
-  if (!out_of_memory_) ignored_.push_back(places_.at(Variable::of(handle).get()));
-}
-
 std::vector<VariableLog::Entry> VariableLog::take_entries() {
   if (out_of_memory_) throw std::bad_alloc();
-  for (const size_t place : ignored_) {
-    if (entries_[place].variable) Variable::release(std::move(entries_[place].variable));
-  }
   // What the step made and has destroyed again were its local variables.
-  std::erase_if(entries_, [](const Entry& entry) {
-    return !entry.variable || (!entry.read && entry.variable->handle() == nullptr);
-  });
+  std::erase_if(entries_,
+                [](const Entry& entry) { return !entry.read && entry.variable->handle() == nullptr; });
   return std::move(entries_);
 }
 
@@ -131,8 +124,9 @@ void Tensor::assigned_over(const Tensor& earlier) noexcept {
   if (is_followed()) variable_->report([&] { variable_->assigned(*this); });
 }
 
-void Tensor::stop_being_followed() noexcept {
-  variable_->report([&] { variable_->destroyed(*this); });
+void Tensor::drop() noexcept {
+  if (is_followed()) variable_->report([&] { variable_->destroyed(*this); });
+  if (impl_ != nullptr && impl_->release()) delete TensorImpl::of(*this);
 }
 
 }  // namespace spool

@@ -43,7 +43,7 @@ class Tensor {
     if (detail::any_recording()) [[unlikely]]
       copied_from(other);
   }
-  Tensor(Tensor&& other) noexcept : impl_(std::exchange(other.impl_, nullptr)) {
+  [[gnu::always_inline]] Tensor(Tensor&& other) noexcept : impl_(std::exchange(other.impl_, nullptr)) {
     if (impl_ != nullptr && (other.is_followed() || detail::any_recording())) [[unlikely]]
       moved_from(other);
   }
@@ -53,10 +53,8 @@ class Tensor {
       assigned_over(other);
     return *this;
   }
-  ~Tensor() {
-    if (is_followed()) [[unlikely]]
-      stop_being_followed();
-    if (impl_ != nullptr && impl_->release()) destroy(impl_);
+  [[gnu::always_inline]] ~Tensor() {
+    if (impl_ != nullptr || is_followed()) drop();
   }
 
   bool defined() const noexcept { return impl_ != nullptr; }
@@ -141,8 +139,7 @@ class Tensor {
   void copied_from(const Tensor& source) noexcept;
   void moved_from(Tensor& source) noexcept;
   void assigned_over(const Tensor& earlier) noexcept;
-  void stop_being_followed() noexcept;
-  static void destroy(detail::Counted* impl) noexcept;
+  void drop() noexcept;
   void read(const char* who, void* out, size_t count, DType dtype) const;
   void* checked_data(DType dtype, bool writable) const;
   template <class T>
