@@ -18,7 +18,7 @@ constexpr std::string_view lost_history_rule =
     "{} took the result of a compiled step, and no gradient passes into one; compile() the whole of it, with "
     "the backward pass, or else detach() that result or call the step under NoGrad";
 
-void add_to(Tensor& total, Tensor part) { total = total.defined() ? total + part : std::move(part); }
+void add_to(Tensor& total, Tensor&& part) { total = total.defined() ? total + part : std::move(part); }
 
 Tensor checked_seed(const char* who, const Tensor& root, const Tensor& seed) {
   require_defined(who, root);
@@ -52,7 +52,9 @@ class TapeWalk {
   TapeWalk& operator=(const TapeWalk&) = delete;
   ~TapeWalk() {
     for (const Ref<Node>& node : nodes_) {
-      for (NodeResult& result : node->results) result.grad = {};
+      for (NodeResult& result : node->results) {
+        if (result.grad.defined()) result.grad = {};
+      }
     }
   }
 
@@ -90,6 +92,7 @@ class TapeWalk {
   template <class Reached>
   CachedVector<LeafGradient> run(Tensor seed, const Reached& reached) {
     const TensorImpl& root = impl(root_);
+    leaves_.reserve(2 * nodes_.size());
     add_to(root.node ? root.node->results[root.result_index].grad : total_of(root_), std::move(seed));
     for (const Ref<Node>& node : nodes_) {
       reached(*node);
@@ -135,7 +138,7 @@ class TapeWalk {
       op.backward(rule);
     }
     for (size_t i = 0; i < gradients.size(); ++i) {
-      if (!node.edges[i].wanted) gradients[i] = {};
+      if (!node.edges[i].wanted && gradients[i].defined()) gradients[i] = {};
     }
     if (context.observer != nullptr) context.observer->differentiated(op, gradients);
     for (NodeResult& result : node.results) result.grad = {};
@@ -150,7 +153,7 @@ class TapeWalk {
 
   /// A node that saved nothing can be walked again, as in PyTorch.
   static void release(Node& node) {
-    const auto drop = [&](Saved& saved) { node.released |= std::exchange(saved.values, {}).defined(); };
+    const auto drop = [&](Saved& saved) { node.released |= Tensor(std::move(saved.values)).defined(); };
     for (Edge& edge : node.edges) drop(edge.saved);
     for (NodeResult& result : node.results) drop(result.saved);
   }

@@ -108,6 +108,7 @@ struct Recording {
   std::vector<Subject> subjects;
   std::vector<FlagUse> flags;
   std::vector<VariableUse> variables;
+  mutable uint64_t variables_seen_at = 0;  ///< Variable::changes() when all of them were as recorded.
   std::vector<Leftover> leftovers;
   std::vector<StorageUse> storages;  ///< Sorted by address.
   std::vector<Storage*> written_storages;

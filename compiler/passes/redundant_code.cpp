@@ -1,7 +1,6 @@
 // The passes that drop an instruction whose values are already in other memory.
 #include <algorithm>
 #include <string_view>
-#include <unordered_map>
 
 #include "compiler/internal/passes.hpp"
 #include "ops/internal/copy.hpp"
@@ -37,7 +36,7 @@ size_t hash_of(const Instruction& instruction) {
   const std::span<const std::byte> settings = instruction.attrs.bytes();
   size_t hash =
       std::hash<std::string_view>()({reinterpret_cast<const char*>(settings.data()), settings.size()});
-  const auto mix = [&](size_t part) { hash = hash * 1000003 ^ part; };
+  const auto mix = [&](size_t part) { hash = (hash ^ part) * 0x9e3779b97f4a7c15; };
   mix(std::hash<const Op*>()(instruction.op));
   for (const Value& input : instruction.inputs) {
     mix(input.buffer);
@@ -80,7 +79,9 @@ void merge_common_subexpressions(Rewriter& rewriter) {
   Graph& graph = rewriter.graph;
   const Uses& uses = rewriter.uses();
   Redirects redirects(graph);
-  std::unordered_map<size_t, size_t> latest_with_hash;
+  // The latest instruction with each hash, in an open table: a node apiece would make planning wait on
+  // malloc.
+  std::vector<std::pair<size_t, size_t>> latest(2 * graph.code.size() + 1);
   for (size_t place = 0; place < graph.code.size(); ++place) {
     Instruction& instruction = graph.code[place];
     redirects.apply(instruction.inputs);
@@ -89,7 +90,11 @@ void merge_common_subexpressions(Rewriter& rewriter) {
     };
     if (instruction.op->has_effects || !std::ranges::all_of(instruction.results, is_own)) continue;
 
-    size_t& earlier = latest_with_hash.try_emplace(hash_of(instruction), place).first->second;
+    const size_t hash = hash_of(instruction) | size_t{1} << 63;
+    size_t slot = hash % latest.size();
+    while (latest[slot].first != 0 && latest[slot].first != hash) slot = (slot + 1) % latest.size();
+    if (latest[slot].first == 0) latest[slot] = {hash, place};
+    size_t& earlier = latest[slot].second;
     const auto changed = [&](const Value& input) {
       return input.present() && uses.written_between(input.buffer, earlier, place);
     };

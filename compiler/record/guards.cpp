@@ -43,6 +43,8 @@ bool is_as_recorded(const Subject& subject, const Tensor& tensor) {
          subject.was_leaf == !now.node && (subject.argument || subject.storage == now.storage);
 }
 
+bool has_moved(const VariableUse& use) { return use.variable->relocations() != use.relocations; }
+
 bool share_memory(const Storage& a, const Storage& b) {
   const auto start = [](const Storage& storage) { return reinterpret_cast<intptr_t>(storage.data); };
   return &a == &b || (start(a) < start(b) + b.bytes && start(b) < start(a) + a.bytes);
@@ -68,9 +70,13 @@ const Tensor& input_tensor(const Recording& recording, size_t input, std::span<c
 }
 
 bool variables_hold(const Recording& recording) {
-  return std::ranges::all_of(recording.variables, [](const VariableUse& use) {
+  const uint64_t now = Variable::changes();
+  if (recording.variables_seen_at == now) return true;
+  const bool hold = std::ranges::all_of(recording.variables, [](const VariableUse& use) {
     return use.variable->value() == TensorImpl::of(use.after) || !use.guarded;
   });
+  if (hold && std::ranges::none_of(recording.variables, has_moved)) recording.variables_seen_at = now;
+  return hold;
 }
 
 bool is_in_doubt(const Recording& recording, std::span<const Tensor> arguments) {
@@ -78,16 +84,15 @@ bool is_in_doubt(const Recording& recording, std::span<const Tensor> arguments) 
     if (arguments[i].defined() && impl(arguments[i]).history_lost != recording.inputs[i].form.history_lost)
       return true;
   }
-  return std::ranges::any_of(recording.variables, [](const VariableUse& use) {
-    return use.variable->relocations() != use.relocations;
-  });
+  return recording.variables_seen_at != Variable::changes() &&
+         std::ranges::any_of(recording.variables, has_moved);
 }
 
 bool is_obsolete(const Recording& recording) {
   std::unordered_set<const TensorImpl*> held{nullptr};
   for (const VariableUse& use : recording.variables) held.insert(use.variable->value());
   return std::ranges::any_of(recording.variables, [&](const VariableUse& use) {
-    return !held.contains(TensorImpl::of(use.after)) || use.variable->relocations() != use.relocations;
+    return !held.contains(TensorImpl::of(use.after)) || has_moved(use);
   });
 }
 

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <set>
 
+#include <spool/ops/math.hpp>
+
 #include "autograd/internal/tape.hpp"
 #include "compiler/internal/finite_check.hpp"
 #include "compiler/internal/guards.hpp"
@@ -78,7 +80,7 @@ class StepRecorder final : public GraphBuilder {
     }
     list_variables();
     for (const Tensor& state : std::exchange(carried_, {})) {
-      if (options_.skip_nonfinite && is_floating(state.dtype())) check_finite(state);
+      if (options_.skip_nonfinite) check_state(state);
     }
     for (size_t subject = 0; subject < tracked_.size(); ++subject) finish_subject(subject);
     for (FlagUse& use : recording_.flags) {
@@ -106,8 +108,7 @@ class StepRecorder final : public GraphBuilder {
     for (size_t i = 0; i < inputs.size(); ++i)
       is_computed |= inputs[i].defined() && !impl(inputs[i]).storage->constant;
     for (size_t i = 0; i < results.size() && is_computed; ++i) {
-      if (results[i].defined() && is_floating(results[i].dtype()) && is_state(results[i]))
-        check_finite(results[i]);
+      if (results[i].defined() && is_state(results[i])) check_state(results[i]);
     }
   }
   void uses(const Tensor& tensor) override { accesses_requires_grad(tensor, false); }
@@ -185,6 +186,10 @@ class StepRecorder final : public GraphBuilder {
     const Announcement announced;
     const ScopedValue seen(variables, &log_);
     return function(stand_ins);
+  }
+
+  void check_state(const Tensor& state) const {
+    if (is_floating(state.dtype())) check_finite(has_infinities ? tanh(state.detach()) : state);
   }
 
   void list_variables() {

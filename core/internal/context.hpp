@@ -37,6 +37,7 @@ class Recorder {
 
   uint32_t serial = 0;               ///< Never 0, and new for each recording.
   uint64_t first_sequence = 0;       ///< Nodes before this one were made outside the step.
+  bool has_infinities = false;       ///< The step has made one on purpose, as for a mask.
   VariableLog* variables = nullptr;  ///< Set while the step's own code runs.
 };
 

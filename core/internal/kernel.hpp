@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <new>
+#include <span>
 #include <type_traits>
 
 namespace spool::detail {
@@ -37,6 +38,7 @@ struct Buffers {
 class Kernel {
  public:
   static constexpr size_t capacity = 896;
+  using Run = bool (*)(const void* arguments, const Buffers&, Fault&) noexcept;
 
   Kernel() {}  // NOLINT: leaves the block unset, since eager code makes one per op
 
@@ -46,6 +48,7 @@ class Kernel {
   void set(const Body& body) {
     static_assert(sizeof(Body) <= capacity && std::is_trivially_copyable_v<Body>);
     new (arguments_) Body(body);
+    size_ = sizeof(Body);
     run_ = [](const void* arguments, const Buffers& buffers, [[maybe_unused]] Fault& fault) noexcept {
       const Body& stored = *static_cast<const Body*>(arguments);
       if constexpr (std::is_void_v<decltype(stored(buffers))>) {
@@ -61,11 +64,16 @@ class Kernel {
   /// False, with `fault` filled in, if the values broke a rule.
   bool run(const Buffers& buffers, Fault& fault) const noexcept { return run_(arguments_, buffers, fault); }
 
+  /// The two parts, for a plan, which keeps only the bytes in use.
+  Run function() const { return run_; }
+  std::span<const std::byte> arguments() const { return {arguments_, size_}; }
+
   int64_t scratch_bytes = 0;
   int64_t multiply_adds = 0;  ///< Of products and convolutions, for reports.
 
  private:
-  bool (*run_)(const void*, const Buffers&, Fault&) noexcept = nullptr;
+  Run run_ = nullptr;
+  size_t size_ = 0;
   alignas(16) std::byte arguments_[capacity];
 };
 

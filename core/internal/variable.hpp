@@ -24,6 +24,8 @@ class Variable {
   const TensorImpl* value() const noexcept { return value_.load(std::memory_order_relaxed); }
   /// How often the object was moved to another address and then destroyed, as when a vector grows.
   uint32_t relocations() const noexcept { return relocations_.load(std::memory_order_relaxed); }
+  /// Grows whenever any followed object changes.
+  static uint64_t changes() noexcept { return changes_.load(std::memory_order_acquire); }
   /// The object, if it still exists. Only for the thread that may assign to it.
   Tensor* handle() const noexcept { return const_cast<Tensor*>(handle_); }
 
@@ -37,6 +39,7 @@ class Variable {
   void destroyed(const Tensor& handle) noexcept;
   void set_heir(const Tensor* heir) noexcept;
 
+  static inline std::atomic<uint64_t> changes_ = 1;
   std::shared_ptr<Variable> self_;  ///< Set while an object points here.
   const Tensor* handle_ = nullptr;
   const Tensor* heir_ = nullptr;  ///< Was moved from the object, and takes its place if that ends next.

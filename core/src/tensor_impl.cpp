@@ -1,5 +1,7 @@
 #include "core/internal/tensor_impl.hpp"
 
+#include <cmath>
+
 #include "core/internal/context.hpp"
 #include "core/internal/dtypes.hpp"
 #include "core/internal/node.hpp"
@@ -44,6 +46,7 @@ Tensor constant(Number value, DType dtype) {
   Storage& storage = *impl(tensor).storage;
   const double real = value.real();
   const int64_t integer = value.integer();
+  if (recording() && std::isinf(real)) context.recorder->has_infinities = true;
   if (value.dtype() == DType::f64) {
     convert(&real, DType::f64, storage.data, dtype, 1);
   } else {

@@ -41,6 +41,7 @@ template <class Change>
   if (this == &nobody) return;
   const std::lock_guard lock(links_mutex);
   change();
+  ++changes_;
   if (handle_ != nullptr && (heir_ != nullptr || self_.use_count() > 1)) return;
   if (handle_ != nullptr) handle_->variable_ = nullptr;
   const std::shared_ptr<Variable> last = std::move(self_);

@@ -1,5 +1,6 @@
 // The CPU as a target. It runs a graph as a flat list of kernels, already chosen, over one arena.
 #include <list>
+#include <memory_resource>
 
 #include "compiler/internal/executable.hpp"
 #include "core/internal/random_state.hpp"
@@ -17,8 +18,10 @@ class Program final : public Executable {
 
  private:
   struct Launch {
+    bool run(Fault& fault) const noexcept { return function(arguments, buffers, fault); }
     Buffers buffers;
-    Kernel kernel;
+    Kernel::Run function = nullptr;
+    void* arguments = nullptr;
   };
   /// An operand whose address changes from call to call.
   struct Patch {
@@ -31,6 +34,7 @@ class Program final : public Executable {
   void lay_out() override;
 
   std::vector<Launch> launches_;
+  std::pmr::monotonic_buffer_resource arguments_;
   std::list<BlockChain> chains_;
   std::vector<void*> operands_;
   std::vector<Patch> patches_;
@@ -50,8 +54,7 @@ Program::Program(Graph graph) : Executable(std::move(graph)) {
 
 Program::Needs Program::choose(size_t place) {
   const Instruction& instruction = graph_.code[place];
-  Kernel& kernel = launches_[place].kernel;
-  kernel.scratch_bytes = kernel.multiply_adds = 0;
+  Kernel kernel;
   const InstructionCall operands(instruction);
   const Op& op = *instruction.op;
   if (!has_work(instruction)) {
@@ -63,6 +66,17 @@ Program::Needs Program::choose(size_t place) {
   } else {
     (&op == &product_update_op ? choose_product_update : op.choose)(operands.call(), kernel);
   }
+  Launch& launch = launches_[place];
+  const std::span<const std::byte> arguments = kernel.arguments();
+  // One that follows a length is chosen again, and may then have other arguments.
+  const auto is_flexible = [&](const Value& value) {
+    return value.present() && graph_.buffers[value.buffer].flexible;
+  };
+  if (launch.arguments == nullptr)
+    launch.arguments = arguments_.allocate(
+        std::ranges::any_of(instruction.inputs, is_flexible) ? Kernel::capacity : arguments.size());
+  std::memcpy(launch.arguments, arguments.data(), arguments.size());
+  launch.function = kernel.function();
   return {kernel.scratch_bytes, kernel.multiply_adds};
 }
 

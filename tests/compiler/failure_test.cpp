@@ -108,6 +108,11 @@ TEST_CASE("compile: skip_nonfinite guards buffers and carried state too") {
   });
   CHECK(has_values(carried, {3}));
   CHECK(has_values(assigned, {3}));
+
+  const auto mask =
+      compile([&](const Tensor& x) { carried.copy_(where(x > 0, -HUGE_VAL, x)); }, {.skip_nonfinite = true});
+  for (const float x : {1.0F, NAN}) mask(floats({x}, {}));
+  CHECK(carried.item<float>() == -INFINITY);
 }
 
 TEST_CASE("compile: a skipped step returns what it computed beside a write to state") {
