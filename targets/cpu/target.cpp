@@ -121,9 +121,9 @@ Outcome Program::run() noexcept {
   Outcome outcome;
   const auto launch = [&](size_t place) {
     Launch& next = launches_[place];
-    if (!timed) return next.kernel.run(next.buffers, outcome.fault);
+    if (!timed) return next.run(outcome.fault);
     const auto start = std::chrono::steady_clock::now();
-    const bool ok = next.kernel.run(next.buffers, outcome.fault);
+    const bool ok = next.run(outcome.fault);
     note_time(place, start);
     return ok;
   };
