@@ -98,10 +98,10 @@ void slice_backward(Backward& b) { b.set(0, apply_op(unslice_op, {b.grad()}, b.a
 
 const OpRegistration views_ops{&reshape_op, &permute_op, &expand_op, &slice_op, &unslice_op};
 
-Shape with_inferred_size(const Shape& asked, const Shape& from) {
+Shape with_inferred_size(const char* who, const Shape& asked, const Shape& from) {
   const auto unknowns = std::ranges::count(asked, -1);
   if (unknowns > 1 || std::ranges::any_of(asked, [](int64_t size) { return size < -1; })) {
-    fail("reshape", "shape {} may have one -1, and no other negative size", asked);
+    fail(who, "shape {} may have one -1, and no other negative size", asked);
   }
   Shape shape = asked;
   int64_t* unknown = std::ranges::find(shape, -1);
@@ -109,7 +109,7 @@ Shape with_inferred_size(const Shape& asked, const Shape& from) {
   const int64_t known = Operand(shape, DType::f32).numel;
   if (unknowns == 1 && known > 0) *unknown = from.numel() / known;
   if (shape.numel() != from.numel() || (unknowns == 1 && known == 0)) {
-    fail("reshape", "cannot give the {} elements of {} the shape {}", from.numel(), from, asked);
+    fail(who, "cannot give the {} elements of {} the shape {}", from.numel(), from, asked);
   }
   return shape;
 }
@@ -118,9 +118,19 @@ Shape with_inferred_size(const Shape& asked, const Shape& from) {
 
 Tensor reshape(const Tensor& x, const Shape& shape) {
   require_defined("reshape", x);
-  const Shape full_shape = with_inferred_size(shape, x.shape());
+  const Shape full_shape = with_inferred_size("reshape", shape, x.shape());
   const bool viewable = impl(x).type.contiguous || strides_for(impl(x).type, full_shape);
   return apply_op(reshape_op, {viewable ? x : x.contiguous()}, full_shape);
+}
+
+Tensor Tensor::view(const Shape& shape) const {
+  require_defined("view", *this);
+  const Shape full_shape = with_inferred_size("view", shape, this->shape());
+  if (!strides_for(impl(*this).type, full_shape)) {
+    fail("view", "shape {} with strides {} needs a copy to become {}; use reshape()", this->shape(),
+         strides(), shape);
+  }
+  return apply_op(reshape_op, {*this}, full_shape);
 }
 
 Tensor flatten(const Tensor& x, int64_t start_dim, int64_t end_dim) {

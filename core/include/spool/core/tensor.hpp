@@ -28,6 +28,12 @@ struct Counted {
 };
 }  // namespace detail
 
+namespace indexing {
+class TensorIndex;
+}
+struct ValuesAndIndices;
+struct VarianceOptions;
+
 struct BackwardOptions {
   bool retain_graph = false;  ///< Keep what the ops saved, for another backward().
   bool create_graph = false;  ///< Record the backward pass too, for higher derivatives.
@@ -131,6 +137,165 @@ class Tensor {
   int64_t nnz() const;
   Tensor to_sparse() const;
   Tensor to_dense() const;
+
+  /// select(x, 0, i), a view. To write there, use copy_() or index_put_().
+  Tensor operator[](int64_t i) const;
+  void operator[](detail::NoDim auto) const = delete;
+  /// index({ids}), for indices or a mask.
+  Tensor operator[](const Tensor& ids) const;
+  /// Python's `x[...]` and `x[...] = value`, or with `accumulate` a sum. See <spool/ops/subscripts.hpp>.
+  Tensor index(const std::vector<indexing::TensorIndex>& indices) const;
+  Tensor index_put_(const std::vector<indexing::TensorIndex>& indices, const Tensor& value,
+                    bool accumulate = false) const;
+  Tensor index_put_(const std::vector<indexing::TensorIndex>& indices, Number value) const;
+  /// PyTorch's gather: take_along_dim(), but `index` is not broadcast, and may be the smaller.
+  Tensor gather(int64_t dim, const Tensor& index) const;
+  /// reshape(), but refuses to copy.
+  Tensor view(const Shape& shape) const;
+  /// The transpose of at most two dims.
+  Tensor t() const;
+
+  // Each of the rest is the function of its name in <spool/ops/>, where std() is stddev().
+  Tensor neg() const;
+  Tensor abs() const;
+  Tensor sign() const;
+  Tensor floor() const;
+  Tensor ceil() const;
+  Tensor round() const;
+  Tensor square() const;
+  Tensor reciprocal() const;
+  Tensor sqrt() const;
+  Tensor rsqrt() const;
+  Tensor exp() const;
+  Tensor expm1() const;
+  Tensor log() const;
+  Tensor log1p() const;
+  Tensor sin() const;
+  Tensor cos() const;
+  Tensor tanh() const;
+  Tensor sigmoid() const;
+  Tensor erf() const;
+  Tensor relu() const;
+  Tensor isnan() const;
+  Tensor isinf() const;
+  Tensor isfinite() const;
+  Tensor logical_not() const;
+  Tensor tan() const;
+  Tensor asin() const;
+  Tensor acos() const;
+  Tensor atan() const;
+  Tensor sinh() const;
+  Tensor cosh() const;
+  Tensor asinh() const;
+  Tensor acosh() const;
+  Tensor atanh() const;
+  Tensor lgamma() const;
+  Tensor softmax(int64_t dim) const;
+  Tensor log_softmax(int64_t dim) const;
+
+  Tensor add(const Tensor& other, Number alpha = 1) const;
+  Tensor add(Number other) const;
+  Tensor sub(const Tensor& other, Number alpha = 1) const;
+  Tensor sub(Number other) const;
+  Tensor mul(const Tensor& other) const;
+  Tensor mul(Number other) const;
+  Tensor div(const Tensor& other) const;
+  Tensor div(Number other) const;
+  Tensor pow(const Tensor& other) const;
+  Tensor pow(Number other) const;
+  Tensor eq(const Tensor& other) const;
+  Tensor eq(Number other) const;
+  Tensor ne(const Tensor& other) const;
+  Tensor ne(Number other) const;
+  Tensor add_(const Tensor& other, Number alpha = 1) const;
+  Tensor add_(Number other) const;
+  Tensor sub_(const Tensor& other, Number alpha = 1) const;
+  Tensor sub_(Number other) const;
+  Tensor mul_(const Tensor& other) const;
+  Tensor mul_(Number other) const;
+  Tensor div_(const Tensor& other) const;
+  Tensor div_(Number other) const;
+  Tensor clamp(Number low, Number high) const;
+  Tensor clamp(const Tensor& low, const Tensor& high) const;
+  Tensor clamp_min(Number low) const;
+  Tensor clamp_max(Number high) const;
+  Tensor clamp_(Number low, Number high) const;
+  Tensor relu_() const;
+  Tensor masked_fill(const Tensor& mask, Number value) const;
+  Tensor masked_fill_(const Tensor& mask, Number value) const;
+  Tensor uniform_(double low = 0, double high = 1) const;
+  Tensor normal_(double mean = 0, double std = 1) const;
+  Tensor matmul(const Tensor& other) const;
+  Tensor dot(const Tensor& other) const;
+  Tensor outer(const Tensor& other) const;
+
+  Tensor sum() const;
+  Tensor sum(const DimList& dims, bool keepdim = false) const;
+  Tensor mean() const;
+  Tensor mean(const DimList& dims, bool keepdim = false) const;
+  Tensor prod() const;
+  Tensor prod(const DimList& dims, bool keepdim = false) const;
+  Tensor amax(const DimList& dims = {}, bool keepdim = false) const;
+  Tensor amin(const DimList& dims = {}, bool keepdim = false) const;
+  Tensor any(const DimList& dims = {}, bool keepdim = false) const;
+  Tensor all(const DimList& dims = {}, bool keepdim = false) const;
+  Tensor logsumexp(const DimList& dims, bool keepdim = false) const;
+  Tensor norm(double p = 2, const DimList& dims = {}, bool keepdim = false) const;
+  Tensor var(const DimList& dims = {}) const;
+  Tensor var(const DimList& dims, VarianceOptions options) const;
+  Tensor std(const DimList& dims = {}) const;
+  Tensor std(const DimList& dims, VarianceOptions options) const;
+  Tensor cumsum(int64_t dim) const;
+  Tensor cumprod(int64_t dim) const;
+  Tensor max() const;
+  ValuesAndIndices max(int64_t dim, bool keepdim = false) const;
+  Tensor min() const;
+  ValuesAndIndices min(int64_t dim, bool keepdim = false) const;
+  Tensor argmax() const;
+  Tensor argmax(int64_t dim, bool keepdim = false) const;
+  Tensor argmin() const;
+  Tensor argmin(int64_t dim, bool keepdim = false) const;
+  ValuesAndIndices sort(int64_t dim = -1, bool descending = false) const;
+  Tensor argsort(int64_t dim = -1, bool descending = false) const;
+  ValuesAndIndices topk(int64_t k, int64_t dim = -1, bool largest = true) const;
+  void max(detail::NoDim auto, bool = false) const = delete;
+  void min(detail::NoDim auto, bool = false) const = delete;
+  void argmax(detail::NoDim auto, bool = false) const = delete;
+  void argmin(detail::NoDim auto, bool = false) const = delete;
+  void sort(detail::NoDim auto, bool = false) const = delete;
+  void argsort(detail::NoDim auto, bool = false) const = delete;
+  void topk(int64_t k, detail::NoDim auto, bool = false) const = delete;
+
+  Tensor reshape(const Shape& shape) const;
+  Tensor flatten(int64_t start_dim = 0, int64_t end_dim = -1) const;
+  Tensor squeeze() const;
+  Tensor squeeze(int64_t dim) const;
+  Tensor unsqueeze(int64_t dim) const;
+  Tensor transpose(int64_t dim0, int64_t dim1) const;
+  Tensor permute(const Shape& dims) const;
+  Tensor expand(const Shape& shape) const;
+  Tensor select(int64_t dim, int64_t index) const;
+  Tensor slice(int64_t dim, int64_t start, int64_t end = INT64_MAX, int64_t step = 1) const;
+  std::vector<Tensor> split(int64_t size, int64_t dim = 0) const;
+  std::vector<Tensor> split(const std::vector<int64_t>& sizes, int64_t dim = 0) const;
+  std::vector<Tensor> split(std::initializer_list<int64_t> sizes, int64_t dim = 0) const;
+  std::vector<Tensor> chunk(int64_t chunks, int64_t dim = 0) const;
+  std::vector<Tensor> unbind(int64_t dim = 0) const;
+  Tensor tril(int64_t diagonal = 0) const;
+  Tensor triu(int64_t diagonal = 0) const;
+  Tensor index_select(int64_t dim, const Tensor& index) const;
+  Tensor scatter_add(int64_t dim, const Tensor& index, const Tensor& source) const;
+  Tensor scatter(int64_t dim, const Tensor& index, const Tensor& source) const;
+  Tensor scatter(int64_t dim, const Tensor& index, Number value) const;
+  Tensor index_add(int64_t dim, const Tensor& index, const Tensor& source, Number alpha = 1) const;
+  Tensor flip(const DimList& dims) const;
+  Tensor roll(const DimList& shifts, const DimList& dims = {}) const;
+  Tensor repeat(const Shape& times) const;
+  Tensor tile(const Shape& times) const;
+  Tensor repeat_interleave(int64_t repeats) const;
+  Tensor repeat_interleave(int64_t repeats, int64_t dim) const;
+  Tensor diag(int64_t diagonal = 0) const;
+  Tensor diagonal(int64_t offset = 0, int64_t dim1 = 0, int64_t dim2 = 1) const;
 
  private:
   friend struct detail::TensorImpl;

@@ -17,7 +17,7 @@ Tensor permute(const Tensor& x, const Shape& dims);
 Tensor expand(const Tensor& x, const Shape& shape);
 
 /// As Python's `x[start:end:step]` along `dim`: negative bounds count from the end, and both are clamped.
-Tensor slice(const Tensor& x, int64_t dim, int64_t start, int64_t end, int64_t step = 1);
+Tensor slice(const Tensor& x, int64_t dim, int64_t start, int64_t end = INT64_MAX, int64_t step = 1);
 /// Sub-tensor `index` along `dim`, without that dim.
 Tensor select(const Tensor& x, int64_t dim, int64_t index);
 /// Pieces of `size` (the last may be smaller), or of the given sizes.
