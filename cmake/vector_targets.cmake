@@ -9,7 +9,11 @@ if(SPOOL_NATIVE AND NOT CMAKE_CROSSCOMPILING)
   foreach(candidate IN LISTS SPOOL_PROCESSOR_TARGETS)
     if(candidate IN_LIST vector_targets)
       set(vector_targets ${candidate})
-      install(CODE "message(WARNING \"SPOOL_NATIVE is on, so these kernels are slow on a processor without ${candidate}\")")
+      install(CODE "message(WARNING \"SPOOL_NATIVE is on, so these kernels need a processor with ${candidate}\")")
+      if(NOT candidate STREQUAL NEON)
+        # Not even the portable target, which takes as long to compile.
+        set(only_native HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=HWY_${candidate})
+      endif()
       break()
     endif()
   endforeach()
@@ -26,7 +30,7 @@ endif()
 list(TRANSFORM vector_targets PREPEND HWY_)
 list(JOIN vector_targets "|" vector_targets)
 # Any code that asks Highway for its targets needs these, to see the same ones as the library.
-set(SPOOL_HIGHWAY_DEFINITIONS HWY_BROKEN_EMU128=0 "HWY_DISABLED_TARGETS=~(${vector_targets})")
+set(SPOOL_HIGHWAY_DEFINITIONS HWY_BROKEN_EMU128=0 "HWY_DISABLED_TARGETS=~(${vector_targets})" ${only_native})
 
 # Only the kernels get them, so a change of targets recompiles nothing else. A kernel includes itself once for
 # each target, and so must be compiled alone.

@@ -18,7 +18,8 @@ function(spool_add_example name)
   spool_configure(${name})
   target_compile_options(${name} PRIVATE -Wconversion -O1)
   if(name STREQUAL fashion_mnist AND NOT SPOOL_CUDA)
-    # Only the objects that it needs, so that `./dev demo` starts sooner.
+    # Only the objects that it needs, so that `./dev demo` starts sooner. Its time goes to the library.
+    target_compile_options(${name} PRIVATE -O0)
     target_link_libraries(${name} PRIVATE demo_support spool_common spool_idx)
   else()
     target_link_libraries(${name} PRIVATE spool::spool example_support)
