@@ -319,15 +319,4 @@ History fit(const nn::Module& model, optim::Optimizer& optimizer, const Dataset&
   return detail::Fitter(model, optimizer, data, options).run();
 }
 
-Tensor predict(const nn::Module& model, const Tensor& x, int64_t batch_size) {
-  detail::require_at_least("predict", "batch_size", batch_size, 1);
-  const NoGrad no_grad;
-  const detail::ModeScope evaluation(model, false);
-  if (x.size(0) <= batch_size) return model(x);
-  std::vector<Tensor> outputs;
-  for (int64_t row = 0; row < x.size(0); row += batch_size)
-    outputs.push_back(model(slice(x, 0, row, row + batch_size)));
-  return cat(outputs);
-}
-
 }  // namespace spool

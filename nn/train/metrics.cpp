@@ -1,5 +1,6 @@
 #include <spool/core/settings.hpp>
 #include <spool/nn/containers.hpp>
+#include <spool/nn/fit.hpp>
 #include <spool/nn/metrics.hpp>
 #include <spool/ops/arithmetic.hpp>
 #include <spool/ops/compare.hpp>
@@ -9,8 +10,8 @@
 
 #include <algorithm>
 
-#include "core/internal/fail.hpp"
 #include "nn/modules/mode_scope.hpp"
+#include "nn/modules/option_checks.hpp"
 
 namespace spool::detail {
 namespace {
@@ -166,6 +167,17 @@ std::string nn::summary(const Module& model, const Tensor& input) {
   return fmt::format("{}{} of {} parameters are trained; {} more values are in buffers\n", aligned(table, 3),
                      with_commas(count_of(trained)), with_commas(count_of(model.parameters())),
                      with_commas(count_of(model.buffers())));
+}
+
+Tensor predict(const nn::Module& model, const Tensor& x, int64_t batch_size) {
+  detail::require_at_least("predict", "batch_size", batch_size, 1);
+  const NoGrad no_grad;
+  const detail::ModeScope evaluation(model, false);
+  if (x.size(0) <= batch_size) return model(x);
+  std::vector<Tensor> outputs;
+  for (int64_t row = 0; row < x.size(0); row += batch_size)
+    outputs.push_back(model(slice(x, 0, row, row + batch_size)));
+  return cat(outputs);
 }
 
 }  // namespace spool
