@@ -13,6 +13,9 @@ list(FILTER sources EXCLUDE REGEX "^targets/cuda/")
 # newcomer does not wait for those.
 set(features targets/c/ "ops/(attention|norm|recurrent)/" "nn/layers/(attention|conv|embedding|norm|pool|recurrent)"
              nn/quantize/ "nn/train/(fit|replicas)")
+list(APPEND features "autograd/src/(anomaly|custom_op|draw|gradcheck|host_call|jacobian)" "nn/optim/(clip|schedules)"
+                     "ops/index/(kernels/)?(embedding|nonzero)" ops/random/sampling "ops/shape/(eigen|pad)"
+                     "ops/quant/(kernels/)?int8" ops/reduce/cumsum compiler/replay/describe)
 list(JOIN features "|" features)
 set(common_sources ${sources})
 set(feature_sources ${sources})

@@ -28,4 +28,10 @@ struct LeafGradient {
 /// The gradients of all leaves, in the order of their first arrival. No leaf's grad() is touched.
 CachedVector<LeafGradient> leaf_gradients(const Tensor& root, const Tensor& seed, const TapeOptions& options);
 
+/// Replaces what one backward() has found, before any of it is added to a grad().
+using GradientExchange = void (*)(std::span<LeafGradient> found);
+
+/// For the calling thread; null for none. Compiled steps that call backward() then record again.
+void set_gradient_exchange(GradientExchange exchange);
+
 }  // namespace spool::detail

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <thread>
 
-#include "autograd/internal/exchange.hpp"
+#include "autograd/internal/tape.hpp"
 #include "core/internal/apply.hpp"
 #include "core/internal/context.hpp"
 #include "core/internal/warn.hpp"

@@ -8,7 +8,6 @@
 #include "autograd/src/host_call.hpp"
 #include "core/internal/apply.hpp"
 #include "core/internal/context.hpp"
-#include "core/internal/value_reads.hpp"
 
 namespace spool::detail {
 
@@ -91,7 +90,7 @@ std::optional<Tensors> call_or_trace(const Function& function) {
   try {
     return function();
   } catch (const Error&) {
-    if (!recording() || !values_were_read) throw;
+    if (!recording() || !context.values_were_read) throw;
     return std::nullopt;
   }
 }
@@ -108,7 +107,7 @@ TensorList compose_custom(Inputs given, const Attrs& attrs) {
   Tensors inputs;
   for (size_t i = 0; i < given.size(); ++i) inputs.push_back(contiguous_if_defined(given[i]));
   // Also hides the reads from an enclosing backward function: this op brings its own derivative.
-  const ScopedValue watching(values_were_read, false);
+  const ScopedValue watching(context.values_were_read, false);
   if (auto traced = call_or_trace([&] { return checked_forward(*op, inputs); }))
     return {std::move((*traced)[0])};
 
@@ -136,7 +135,7 @@ void custom_backward(Backward& b) {
   arguments.push_back(b.result().contiguous());
   arguments.push_back(b.grad().contiguous());
 
-  const ScopedValue watching(values_were_read, false);
+  const ScopedValue watching(context.values_were_read, false);
   std::optional<Tensors> gradients = call_or_trace([&] { return checked_backward(*op, wanted, arguments); });
   if (!gradients) {
     require_host_call_room(*op, b.input_count());
@@ -150,7 +149,7 @@ void custom_backward(Backward& b) {
   for (size_t k = 0; k < wanted.size(); ++k) {
     Tensor gradient = std::move((*gradients)[k]);
     // The history does not show what was done with the values, and would pass for a derivative of zero.
-    if (gradient.defined() && values_were_read && context.grad_enabled) {
+    if (gradient.defined() && context.values_were_read && context.grad_enabled) {
       Tensors sources{gradient.to_dense()};
       sources.insert(sources.end(), arguments.begin(), arguments.end());
       gradient = apply_op(op->dead_end, sources, b.attrs());

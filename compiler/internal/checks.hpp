@@ -25,4 +25,10 @@ void add_undo(Graph& graph);
 /// Of the code as it is run.
 Checks checks_of(const Graph& graph);
 
+/// Fails if its contiguous f32 or f64 input holds a NaN or an infinity. A step that it stops is skipped, not
+/// refused.
+extern const Op check_finite_op;
+
+void check_finite(const Tensor& gradient);
+
 }  // namespace spool::detail

@@ -31,4 +31,7 @@ void leave_host_state(const Recording& recording, std::span<const Tensor> argume
 /// changed places, as in a swap, has not.
 bool is_obsolete(const Recording& recording);
 
+/// Between a plan's recording and a new one; empty if both do the same.
+std::string first_difference(const Recording& planned, const Recording& fresh);
+
 }  // namespace spool::detail

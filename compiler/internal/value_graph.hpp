@@ -31,6 +31,6 @@ struct ValueGraph : Frame {
 std::string describe(const ValueGraph& graph, const Operation& operation);
 
 /// The kernels alone. An op that the target lacks becomes its decomposition, if it has one.
-Graph lower_for(const Target& target, const ValueGraph& graph);
+Graph lower_for(const Target& target, const ValueGraph& recorded);
 
 }  // namespace spool::detail

@@ -42,52 +42,32 @@ void fence_host_calls(Graph& graph) {
   graph.code = std::move(fenced);
 }
 
-/// Records the decomposition of `whole` at the end of the graph, with copies into its results.
-void append_decomposition(ValueGraph& graph, const Operation& whole) {
-  GraphBuilder builder(graph);
+/// The decomposition, with copies into the results of `whole`. Its new buffers join those of `frame`.
+ValueGraph decomposition_of(const Instruction& whole, Frame& frame) {
+  ValueGraph parts;
+  parts.buffers = std::move(frame.buffers);
+  GraphBuilder builder(parts);
   const ScopedValue<Recorder*> installed(context.recorder, &builder);
   const ScopedValue no_history(context.grad_enabled, false);
   TensorList inputs;
-  for (const ValueId input : whole.inputs) inputs.push_back(builder.tensor_for(graph.values[input]));
+  for (const Value& input : whole.inputs) inputs.push_back(builder.tensor_for(input));
   const TensorList results = whole.op->decompose(inputs, whole.attrs);
   for (size_t i = whole.op->updates; i < whole.results.size(); ++i)
-    builder.tensor_for(graph.values[whole.results[i]]).copy_(results[i]);
+    builder.tensor_for(whole.results[i]).copy_(results[i]);
+  frame.buffers = std::move(parts.buffers);
+  return parts;
 }
 
-class Lowerer {
- public:
-  Lowerer(const Target& target, const ValueGraph& graph) : target_(target), source_(&graph) {}
-
-  Graph finish() {
-    Graph graph;
-    graph.code.reserve(source_->operations.size());
-    emit(0, source_->operations.size(), graph.code);
-    static_cast<Frame&>(graph) = *source_;
-    fence_host_calls(graph);
-    return graph;
-  }
-
- private:
-  void emit(size_t begin, size_t end, std::vector<Instruction>& code) {
-    for (size_t place = begin; place < end; ++place) {
-      const Operation& operation = source_->operations[place];
-      if (operation.parts) continue;
-      if (operation.op->decompose == nullptr || target_.has_kernel(*operation.op)) {
-        code.push_back(source_->instruction_of(operation));
-        continue;
-      }
-      const Operation whole = operation;
-      if (!expanded_) source_ = &expanded_.emplace(*source_);
-      const size_t first = expanded_->operations.size();
-      append_decomposition(*expanded_, whole);
-      emit(first, expanded_->operations.size(), code);
+void append_kernels(const Target& target, const ValueGraph& recorded, Graph& graph) {
+  for (const Operation& operation : recorded.operations) {
+    if (operation.parts) continue;
+    if (operation.op->decompose == nullptr || target.has_kernel(*operation.op)) {
+      graph.code.push_back(recorded.instruction_of(operation));
+    } else {
+      append_kernels(target, decomposition_of(recorded.instruction_of(operation), graph), graph);
     }
   }
-
-  const Target& target_;
-  const ValueGraph* source_;
-  std::optional<ValueGraph> expanded_;
-};
+}
 
 }  // namespace
 
@@ -101,7 +81,13 @@ Instruction ValueGraph::instruction_of(const Operation& operation) const {
   return {operation.op, operation.attrs, look_up(operation.inputs), look_up(operation.results)};
 }
 
-Graph lower_for(const Target& target, const ValueGraph& graph) { return Lowerer(target, graph).finish(); }
+Graph lower_for(const Target& target, const ValueGraph& recorded) {
+  Graph graph{Frame(recorded)};
+  graph.code.reserve(recorded.operations.size());
+  append_kernels(target, recorded, graph);
+  fence_host_calls(graph);
+  return graph;
+}
 
 std::string describe(const ValueGraph& graph, const Operation& operation) {
   std::string text = operation.op->name + operation.attrs.text();

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "compiler/internal/finite_check.hpp"
 #include "compiler/internal/fused.hpp"
 #include "core/internal/dtypes.hpp"
 #include "ops/internal/copy.hpp"

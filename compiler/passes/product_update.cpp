@@ -1,7 +1,7 @@
 // A weight's gradient is as large as the weight, while its two factors are a few activations.
 #include <algorithm>
 
-#include "compiler/internal/finite_check.hpp"
+#include "compiler/internal/checks.hpp"
 #include "compiler/internal/fused.hpp"
 #include "compiler/internal/passes.hpp"
 

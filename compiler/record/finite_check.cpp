@@ -1,4 +1,4 @@
-#include "compiler/internal/finite_check.hpp"
+#include "compiler/internal/checks.hpp"
 
 #include "core/internal/apply.hpp"
 #include "core/internal/context.hpp"

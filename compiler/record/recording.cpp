@@ -7,7 +7,7 @@
 #include <spool/ops/math.hpp>
 
 #include "autograd/internal/tape.hpp"
-#include "compiler/internal/finite_check.hpp"
+#include "compiler/internal/checks.hpp"
 #include "compiler/internal/guards.hpp"
 #include "compiler/record/graph_builder.hpp"
 #include "core/internal/context.hpp"

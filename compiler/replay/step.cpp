@@ -5,7 +5,6 @@
 
 #include "autograd/internal/tape.hpp"
 #include "compiler/internal/guards.hpp"
-#include "compiler/record/verify.hpp"
 #include "core/internal/context.hpp"
 #include "core/internal/parallel.hpp"
 

@@ -56,6 +56,8 @@ struct Context {
   const Op* differentiating = nullptr;  ///< The op whose backward rule is running.
   bool composing = false;               ///< Within a composed op.
   Device device = Device::cpu;          ///< Where an op without inputs puts its result.
+  /// Set when host code asks for a tensor's values, also if that is refused.
+  bool values_were_read = false;
   bool grad_enabled = true;
   bool decomposes = false;     ///< Also where there is a kernel, so that a test can compare the two.
   bool replay_enabled = true;  ///< Otherwise a compiled step just calls its function.

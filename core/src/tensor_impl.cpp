@@ -5,7 +5,6 @@
 #include "core/internal/context.hpp"
 #include "core/internal/dtypes.hpp"
 #include "core/internal/node.hpp"
-#include "core/internal/value_reads.hpp"
 
 namespace spool::detail {
 
@@ -79,7 +78,7 @@ Tensor make_sparse(Layout layout, const Shape& shape, SparseParts parts) {
 }
 
 const std::byte* values_of(const char* who, const Tensor& tensor, const char* way_out) {
-  values_were_read = true;
+  context.values_were_read = true;
   if (recording()) {
     fail(who, "cannot read a tensor's values while a step is recorded; {}",
          way_out != nullptr ? way_out

@@ -9,7 +9,7 @@
 #include <thread>
 #include <unordered_map>
 
-#include "autograd/internal/exchange.hpp"
+#include "autograd/internal/tape.hpp"
 #include "core/internal/apply.hpp"
 #include "core/internal/context.hpp"
 #include "core/internal/random_state.hpp"

@@ -1,7 +1,6 @@
 #include "ops/conv/choose.hpp"
 
 #include "core/internal/dtypes.hpp"
-#include "ops/conv/depthwise.hpp"
 #include "ops/conv/gradient_shares.hpp"
 #include "ops/internal/conv/block_worker.hpp"
 

@@ -1,4 +1,4 @@
-#include "ops/conv/depthwise.hpp"
+#include "ops/conv/choose.hpp"
 
 #include "ops/conv/gradient_shares.hpp"
 #include "ops/conv/kernels/lane_conv.hpp"

@@ -1,7 +1,6 @@
 #include "ops/internal/conv/fused.hpp"
 
 #include "ops/conv/choose.hpp"
-#include "ops/conv/depthwise.hpp"
 #include "ops/conv/gradient_shares.hpp"
 #include "ops/internal/conv/block_worker.hpp"
 #include "ops/pool/pool_shape.hpp"

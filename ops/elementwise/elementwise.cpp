@@ -6,7 +6,6 @@
 
 #include "core/internal/parallel.hpp"
 #include "ops/elementwise/kernels/stream.hpp"
-#include "ops/internal/block_steps.hpp"
 
 namespace spool::detail {
 namespace {

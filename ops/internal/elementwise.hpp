@@ -1,6 +1,7 @@
 // What all elementwise ops share: broadcasting, strides, threads and in-place forms. An op adds one BlockFn.
 #pragma once
 #include "core/internal/apply.hpp"
+#include "ops/internal/kernels/block_program.hpp"
 
 namespace spool::detail {
 
@@ -29,5 +30,10 @@ Tensor apply_in_place(const Op& op, const Tensor& target, Inputs inputs, const A
 
 /// A 0-d tensor with the dtype and device of `like`.
 Tensor scalar_like(const Tensor& like, Number value);
+
+/// Over `shape`, which the operand broadcasts to.
+kernels::Walk walk_of(const Operand& operand, const Shape& shape);
+/// Without its slots.
+kernels::BlockStep step_of(const Call& call);
 
 }  // namespace spool::detail

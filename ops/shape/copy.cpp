@@ -5,7 +5,6 @@
 
 #include "core/internal/dtypes.hpp"
 #include "core/internal/parallel.hpp"
-#include "ops/internal/block_steps.hpp"
 #include "ops/internal/elementwise.hpp"
 #include "ops/internal/sparse/dispatch.hpp"
 

@@ -1,5 +1,5 @@
 // gather, the spreads, and the checks on values.
-#include "compiler/internal/finite_check.hpp"
+#include "compiler/internal/checks.hpp"
 #include "ops/internal/checks.hpp"
 #include "ops/internal/indexing.hpp"
 #include "targets/c/emitter.hpp"

@@ -107,4 +107,10 @@ CKernels reduce_kernels();
 /// Null for an op that cannot be exported.
 CKernel kernel_for(const Op& op);
 
+/// Without a newline.
+std::string signature_of(const std::string& model_name, const Function& function);
+/// Refuses, by name, the ops that have no C kernel.
+std::string definition_of(const std::string& model_name, const Function& function, const Work& work,
+                          const Tensors& tensors, Used& used);
+
 }  // namespace spool::detail::c

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "core/internal/tensor_impl.hpp"
-#include "targets/c/function_text.hpp"
+#include "targets/c/emitter.hpp"
 #include "targets/c/library.hpp"
 #include "targets/c/passes.hpp"
 #include "targets/c/text.hpp"

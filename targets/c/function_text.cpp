@@ -1,4 +1,4 @@
-#include "targets/c/function_text.hpp"
+#include "targets/c/emitter.hpp"
 
 #include <algorithm>
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/internal/parallel.hpp"
-#include "ops/internal/block_steps.hpp"
+#include "ops/internal/elementwise.hpp"
 
 namespace spool::detail {
 namespace {

@@ -1,7 +1,7 @@
 // The GPU's choices over a graph. Launches cost more than arithmetic, so they aim at fewer.
 #include <algorithm>
 
-#include "compiler/internal/finite_check.hpp"
+#include "compiler/internal/checks.hpp"
 #include "ops/internal/copy.hpp"
 #include "targets/cuda/program.hpp"
 

@@ -1,6 +1,6 @@
 // What a compiled step needs beside its ops: moves, the check for finite gradients, and the verdict's signal.
 #pragma once
-#include "compiler/internal/finite_check.hpp"
+#include "compiler/internal/checks.hpp"
 #include "targets/cuda/kernels/elements.cuh"
 #include "targets/cuda/step_kernels.hpp"
 
