@@ -16,11 +16,12 @@ set(features targets/c/ "ops/(attention|norm|recurrent)/" "nn/layers/(attention|
 list(APPEND features "autograd/src/(anomaly|custom_op|draw|gradcheck|host_call|jacobian)" "nn/optim/(clip|schedules)"
                      "ops/index/(kernels/)?(embedding|nonzero)" ops/random/sampling "ops/shape/(eigen|pad)"
                      "ops/quant/(kernels/)?int8" ops/reduce/cumsum compiler/replay/describe)
-list(JOIN features "|" features)
 set(common_sources ${sources})
+foreach(feature ${features})
+  list(FILTER common_sources EXCLUDE REGEX "^${feature}")
+endforeach()
 set(feature_sources ${sources})
-list(FILTER common_sources EXCLUDE REGEX "^(${features})")
-list(FILTER feature_sources INCLUDE REGEX "^(${features})")
+list(REMOVE_ITEM feature_sources ${common_sources})
 add_library(spool_common OBJECT ${common_sources})
 spool_configure_library(spool_common)
 spool_add_library(spool "Automatic differentiation and fast training for small networks"

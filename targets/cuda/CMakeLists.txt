@@ -5,7 +5,7 @@ find_package(CUDAToolkit 13 REQUIRED)
 
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cu)
 file(GLOB shared_sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER shared_sources EXCLUDE REGEX "/driver_[a-z]+\\.cpp$")
+list(FILTER shared_sources EXCLUDE REGEX "/driver_gpu\\.cpp$")
 add_library(spool_cuda_shared OBJECT ${shared_sources})
 spool_configure(spool_cuda_shared)
 set_target_properties(spool_cuda_shared PROPERTIES POSITION_INDEPENDENT_CODE ON)

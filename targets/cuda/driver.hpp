@@ -1,5 +1,6 @@
-// All that only a GPU can do. driver_gpu.cpp calls CUDA and cuBLAS; driver_host.cpp stands in for them on the
-// CPU, so that everything above can be tested anywhere. Callers hold device_mutex(). Failures are thrown.
+// All that only a GPU can do. driver_gpu.cpp calls CUDA and cuBLAS; tests/cuda/driver_host.cpp stands in for
+// them on the CPU, so that everything above can be tested anywhere. Callers hold device_mutex(). Failures are
+// thrown.
 #pragma once
 #include <cstddef>
 #include <cstdint>

@@ -1,5 +1,6 @@
 # The same tests twice: on the GPU, where all but one skip if there is none, and on the kernels' CPU build.
 file(GLOB cuda_tests CONFIGURE_DEPENDS *.cpp)
+list(FILTER cuda_tests EXCLUDE REGEX "/driver_host\\.cpp$")
 add_library(cuda_test_cases OBJECT ${cuda_tests})
 spool_configure(cuda_test_cases)
 target_include_directories(cuda_test_cases PRIVATE ${PROJECT_SOURCE_DIR}/targets/cuda/include)
