@@ -14,8 +14,7 @@ list(FILTER sources EXCLUDE REGEX "^targets/cuda/")
 set(features targets/c/ "ops/(attention|norm|recurrent)/" "nn/layers/(attention|conv|embedding|norm|pool|recurrent)"
              nn/quantize/ "nn/train/(fit|replicas)")
 list(APPEND features "autograd/src/(anomaly|custom_op|draw|gradcheck|host_call|jacobian)" "nn/optim/(clip|schedules)"
-                     "ops/index/(kernels/)?(embedding|nonzero)" ops/random/sampling "ops/shape/(eigen|pad)"
-                     "ops/quant/(kernels/)?int8" ops/reduce/cumsum compiler/replay/describe)
+                     "ops/index/(kernels/)?embedding" "ops/shape/(eigen|pad)" compiler/replay/describe)
 set(common_sources ${sources})
 foreach(feature ${features})
   list(FILTER common_sources EXCLUDE REGEX "^${feature}")

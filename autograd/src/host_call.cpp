@@ -2,7 +2,6 @@
 
 #include <spool/ops/create.hpp>
 
-#include <algorithm>
 #include <optional>
 
 #include "core/internal/apply.hpp"

@@ -28,14 +28,6 @@ bool is_same_view(const TensorImpl* a, const TensorImpl* b) {
                     a->type == b->type && a->requires_grad == b->requires_grad);
 }
 
-/// Counts among the active recordings, so that handles report to it.
-struct Announcement {
-  Announcement() { __atomic_fetch_add(&active_recordings, 1, __ATOMIC_RELAXED); }
-  ~Announcement() { __atomic_fetch_sub(&active_recordings, 1, __ATOMIC_RELAXED); }
-  Announcement(const Announcement&) = delete;
-  Announcement& operator=(const Announcement&) = delete;
-};
-
 /// A subject while the step is recorded.
 struct Tracked {
   Tensor handle;  ///< What the step sees: the closure's tensor, or an argument's stand-in.
@@ -183,7 +175,10 @@ class StepRecorder final : public GraphBuilder {
           track(stand_in, {.argument = stand_ins.size() - 1, .was_leaf = argument.is_leaf()});
       tracked_[subject].original_grad = impl(argument).grad;
     }
-    const Announcement announced;
+    // Handles report only while this count is above 0.
+    __atomic_fetch_add(&active_recordings, 1, __ATOMIC_RELAXED);
+    const auto leave = [](int32_t* count) { __atomic_fetch_sub(count, 1, __ATOMIC_RELAXED); };
+    const std::unique_ptr<int32_t, decltype(leave)> counted(&active_recordings, leave);
     const ScopedValue seen(variables, &log_);
     return function(stand_ins);
   }

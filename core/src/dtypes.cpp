@@ -1,6 +1,5 @@
 #include "core/internal/dtypes.hpp"
 
-#include <algorithm>
 #include <optional>
 
 #include "core/internal/tensor_impl.hpp"

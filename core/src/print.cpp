@@ -1,6 +1,5 @@
 // Tensors as text.
 #include <algorithm>
-#include <cmath>
 #include <ostream>
 
 #include "core/internal/context.hpp"
