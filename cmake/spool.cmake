@@ -13,7 +13,7 @@ list(FILTER sources EXCLUDE REGEX "^targets/cuda/")
 # newcomer does not wait for those.
 set(features targets/c/ "ops/(attention|norm|recurrent)/" "nn/layers/(attention|conv|embedding|norm|pool|recurrent)"
              nn/quantize/ "nn/train/(fit|replicas)")
-list(APPEND features "autograd/src/(anomaly|custom_op|draw|gradcheck|host_call|jacobian)" "nn/optim/(clip|schedules)"
+list(APPEND features "autograd/src/(anomaly|checkpoint|custom_op|draw|gradcheck|host_call|jacobian)" "nn/optim/(clip|schedules)"
                      "ops/index/(kernels/)?embedding" "ops/shape/(eigen|pad)" compiler/replay/describe)
 set(common_sources ${sources})
 foreach(feature ${features})

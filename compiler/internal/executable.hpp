@@ -3,6 +3,7 @@
 #include <spool/compiler/step_report.hpp>
 
 #include <chrono>
+#include <cstdlib>
 
 #include "compiler/internal/checks.hpp"
 #include "compiler/internal/memory_plan.hpp"
@@ -12,6 +13,20 @@ namespace spool::detail {
 struct Outcome {
   Fault fault;           ///< Set if a check failed, in which case the outputs mean nothing.
   bool skipped = false;  ///< A gradient was not finite. The outputs are there, and the state is unchanged.
+};
+
+/// Host memory that the plans of one step share, since only one of them runs at a time.
+class Arena {
+ public:
+  /// Growing moves it, and keeps no values.
+  void reserve(int64_t bytes);
+  std::byte* data() const { return memory_.get(); }
+  int64_t bytes() const { return bytes_; }
+
+ private:
+  /// Not from the block cache, which would keep each size that it outgrows.
+  std::unique_ptr<std::byte, void (*)(void*)> memory_{nullptr, std::free};
+  int64_t bytes_ = 0;
 };
 
 class Executable {

@@ -7,7 +7,7 @@ namespace spool::detail {
 
 class Plan {
  public:
-  Plan(Recording recording, bool optimize);
+  Plan(Recording recording, bool optimize, Arena& arena);
 
   const Recording& recording() const { return recording_; }
   Executable& program() const { return *program_; }
@@ -34,6 +34,7 @@ class Plan {
   void fill(const Tensor& tensor, const Form& form) const noexcept;
 
   Recording recording_;
+  Arena& arena_;
   bool optimize_;
   bool spent_ = false;
   int threads_;

@@ -30,6 +30,7 @@ class Step {
   void call_directly(std::span<const Tensor> arguments, const StepFunction& function);
 
   CompileOptions options_;
+  Arena arena_;
   std::vector<std::unique_ptr<Plan>> plans_;  ///< The one used last comes first.
   std::vector<Tensor> results_;
   Causes causes_;

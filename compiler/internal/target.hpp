@@ -4,6 +4,7 @@
 
 namespace spool::detail {
 
+class Arena;
 class Executable;
 class Rewriter;
 struct ValueGraph;
@@ -29,9 +30,9 @@ void optimize(Graph& graph, const Target& target);
 /// A target that runs graphs in this process.
 class DeviceTarget : public Target {
  public:
-  std::unique_ptr<Executable> prepare(const ValueGraph& recorded, bool optimizes) const;
+  std::unique_ptr<Executable> prepare(const ValueGraph& recorded, bool optimizes, Arena& arena) const;
   /// The last part of that, for a graph that is through its passes.
-  virtual std::unique_ptr<Executable> make_executable(Graph graph) const = 0;
+  virtual std::unique_ptr<Executable> make_executable(Graph graph, Arena& arena) const = 0;
 
  protected:
   ~DeviceTarget() = default;

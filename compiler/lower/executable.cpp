@@ -26,10 +26,20 @@ const DeviceTarget& target_for(std::span<const Buffer> buffers) {
   return *cuda_target;
 }
 
-std::unique_ptr<Executable> DeviceTarget::prepare(const ValueGraph& recorded, bool optimizes) const {
+std::unique_ptr<Executable> DeviceTarget::prepare(const ValueGraph& recorded, bool optimizes,
+                                                  Arena& arena) const {
   Graph graph = lower_for(*this, recorded);
   if (optimizes) optimize(graph, *this);
-  return make_executable(std::move(graph));
+  return make_executable(std::move(graph), arena);
+}
+
+void Arena::reserve(int64_t bytes) {
+  if (bytes <= bytes_ && memory_) return;
+  const size_t blocks = static_cast<size_t>(bytes) / block_alignment + 1;
+  memory_.reset(static_cast<std::byte*>(allocate_from_system(blocks * block_alignment)));
+  bytes_ = bytes;
+  // Touching the pages now keeps page faults out of the first call.
+  std::memset(data(), 0, static_cast<size_t>(bytes));
 }
 
 void Executable::build() {

@@ -16,9 +16,10 @@ std::string to_string(const StepReport& report) {
     name_width = std::max(name_width, kernel.name.size());
   }
   std::string text = fmt::format(
-      "{} kernels, {} multiply-adds, arena {} bytes (peak live {}), recordings {}, skipped steps {}\n",
+      "{} kernels, {} multiply-adds, arena {} bytes (peak live {}, all plans {}), recordings {}, skipped "
+      "steps {}\n",
       report.kernels.size(), report.multiply_adds, report.arena_bytes, report.peak_live_bytes,
-      report.recordings, report.skipped_steps);
+      report.total_arena_bytes, report.recordings, report.skipped_steps);
   for (const KernelReport& kernel : report.kernels) {
     if (microseconds > 0)
       text +=

@@ -22,17 +22,18 @@ bool is_kept_elsewhere(const Tensor& gradient, const Tensor& leaf) {
 
 }  // namespace
 
-Plan::Plan(Recording recording, bool optimize)
+Plan::Plan(Recording recording, bool optimize, Arena& arena)
     : recording_(std::move(recording)),
+      arena_(arena),
       optimize_(optimize && !recording_.hides_overlap),
       threads_(get_num_threads()),
-      program_(target_for(recording_.graph.buffers).prepare(recording_.graph, optimize_)) {
+      program_(target_for(recording_.graph.buffers).prepare(recording_.graph, optimize_, arena_)) {
   for (const GradientLeft& left : recording_.gradients_left) gradients_.push_back(allocate(left.form));
 }
 
 void Plan::follow_thread_count() {
   if (threads_ == get_num_threads()) return;
-  program_ = target_for(recording_.graph.buffers).prepare(recording_.graph, optimize_);
+  program_ = target_for(recording_.graph.buffers).prepare(recording_.graph, optimize_, arena_);
   threads_ = get_num_threads();
 }
 

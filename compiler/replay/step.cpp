@@ -108,7 +108,7 @@ Plan& Step::plan_for(std::span<const Tensor> arguments, const StepFunction& func
 
 Plan& Step::add_plan(Recording recording, std::span<const Tensor> arguments) {
   std::erase_if(plans_, [](const auto& plan) { return is_obsolete(plan->recording()); });
-  auto plan = std::make_unique<Plan>(std::move(recording), options_.optimize);
+  auto plan = std::make_unique<Plan>(std::move(recording), options_.optimize, arena_);
   if (!plan->accept(arguments, true))
     fail("compile",
          "the step replaced a tensor's storage while it was recorded, as Module::to() does; do that outside");
@@ -184,6 +184,11 @@ void Step::time_kernels(bool on) {
 
 StepReport Step::report() const {
   StepReport report = plans_.empty() ? StepReport() : plans_.front()->program().report();
+  report.total_arena_bytes = arena_.bytes();
+  for (const std::unique_ptr<Plan>& plan : plans_) {
+    if (&target_for(plan->recording().graph.buffers) != &cpu_target())
+      report.total_arena_bytes += plan->program().memory().arena_bytes;
+  }
   report.recordings = recordings_;
   report.skipped_steps = skipped_steps_;
   return report;

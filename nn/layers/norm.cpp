@@ -9,6 +9,7 @@
 #include "core/internal/apply.hpp"
 #include "nn/internal/replicas.hpp"
 #include "nn/modules/option_checks.hpp"
+#include "ops/internal/recomputing.hpp"
 
 namespace spool::nn {
 namespace {
@@ -81,6 +82,7 @@ Tensor BatchNormState::normalize(const char* who, const Tensor& x, bool training
   const Tensor y =
       by_batch(x, mean, variance, weight, bias,
                {.training = true, .momentum = options_.momentum.value_or(1), .eps = options_.eps});
+  if (detail::recomputing) return y;
   add_(num_batches_tracked, 1);
   if (averaged) {
     const Tensor share = reciprocal(num_batches_tracked.to(mean.dtype()));

@@ -11,6 +11,7 @@
 #include "core/internal/dtypes.hpp"
 #include "core/internal/parallel.hpp"
 #include "ops/internal/norm.hpp"
+#include "ops/internal/recomputing.hpp"
 #include "ops/internal/reduce.hpp"
 #include "ops/norm/kernels/norm.hpp"
 
@@ -150,7 +151,7 @@ Tensor normalize_batch(const Tensor& x, const Tensor& running_mean, const Tensor
   if (count == 1)
     fail(batch_norm_name, "training needs more than one value per channel, got shape {}", x.shape());
   const TensorList results = apply_all(batch_norm_op, {x, weight, bias}, attrs);
-  if (running_mean.defined() && count > 0) {
+  if (running_mean.defined() && count > 0 && !recomputing) {
     const NoGrad no_grad;
     const Tensor unbiased = results[2] * (static_cast<double>(count) / static_cast<double>(count - 1));
     lerp_(running_mean, results[1].to(running_mean.dtype()), options.momentum);

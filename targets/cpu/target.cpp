@@ -12,7 +12,7 @@ namespace {
 
 class Program final : public Executable {
  public:
-  explicit Program(Graph graph);
+  Program(Graph graph, Arena& arena);
 
   Outcome run() noexcept override;
 
@@ -32,17 +32,20 @@ class Program final : public Executable {
 
   Needs choose(size_t place) override;
   void lay_out() override;
+  /// Finds all addresses in the arena, where it is now. Only the first call allocates.
+  void resolve_operands();
 
   std::vector<Launch> launches_;
   std::pmr::monotonic_buffer_resource arguments_;
   std::list<BlockChain> chains_;
   std::vector<void*> operands_;
   std::vector<Patch> patches_;
-  Ref<Storage> arena_;
+  Arena& arena_;
+  const std::byte* resolved_for_ = nullptr;
   BufferId random_state_ = no_buffer;
 };
 
-Program::Program(Graph graph) : Executable(std::move(graph)) {
+Program::Program(Graph graph, Arena& arena) : Executable(std::move(graph)), arena_(arena) {
   add_undo(graph_);
   launches_.resize(graph_.code.size());
   size_t operand_count = 0;
@@ -82,13 +85,16 @@ Program::Needs Program::choose(size_t place) {
 
 void Program::lay_out() {
   MemoryPlan memory = plan_memory(graph_, scratch_bytes_);
-  arena_ = Storage::allocate(memory.arena_bytes, Device::cpu);
+  arena_.reserve(memory.arena_bytes);
   memory_ = std::move(memory);
-  // Touching the pages now keeps page faults out of the first call.
-  std::memset(arena_->data, 0, static_cast<size_t>(arena_->bytes));
+  resolve_operands();
+}
+
+void Program::resolve_operands() {
+  resolved_for_ = arena_.data();
   for (BufferId id = 0; id < graph_.buffers.size(); ++id) {
     const Buffer& buffer = graph_.buffers[id];
-    if (buffer.kind == Buffer::Kind::temporary) bases_[id] = arena_->data + memory_.buffer_offsets[id];
+    if (buffer.kind == Buffer::Kind::temporary) bases_[id] = arena_.data() + memory_.buffer_offsets[id];
     if (buffer.kind == Buffer::Kind::lasting) bases_[id] = buffer.storage->data;
     if (buffer.kind == Buffer::Kind::random_state) random_state_ = id;
   }
@@ -109,11 +115,12 @@ void Program::lay_out() {
   };
   for (size_t place = 0; place < graph_.code.size(); ++place) {
     launches_[place].buffers = {resolve(graph_.code[place].inputs), resolve(graph_.code[place].results),
-                                arena_->data + memory_.scratch_offsets[place]};
+                                arena_.data() + memory_.scratch_offsets[place]};
   }
 }
 
 Outcome Program::run() noexcept {
+  if (resolved_for_ != arena_.data()) resolve_operands();
   if (random_state_ != no_buffer) bases_[random_state_] = reinterpret_cast<std::byte*>(random_state_data());
   for (const Patch& patch : patches_) *patch.operand = bases_[patch.buffer] + patch.offset;
   const bool timed = !microseconds_.empty();
@@ -159,8 +166,8 @@ class CpuTarget final : public DeviceTarget {
   void after_fusion(Rewriter& rewriter) const override {
     for (const auto pass : {fuse_row_descent, fuse_product_permutes}) rewriter.run(pass);
   }
-  std::unique_ptr<Executable> make_executable(Graph graph) const override {
-    return std::make_unique<Program>(std::move(graph));
+  std::unique_ptr<Executable> make_executable(Graph graph, Arena& arena) const override {
+    return std::make_unique<Program>(std::move(graph), arena);
   }
 };
 

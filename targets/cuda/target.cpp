@@ -30,7 +30,7 @@ class CudaTarget final : public DeviceTarget {
     return instruction.op->block != nullptr ? suits_chain(instruction)
                                             : InstructionCall(instruction).call().has(product_bias_input);
   }
-  std::unique_ptr<Executable> make_executable(Graph graph) const override {
+  std::unique_ptr<Executable> make_executable(Graph graph, Arena& /*arena*/) const override {
     return std::make_unique<DeviceProgram>(std::move(graph));
   }
 };

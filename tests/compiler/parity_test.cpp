@@ -4,6 +4,7 @@
 #include "tests/support/classifier.hpp"
 #include "tests/support/parity.hpp"
 #include "tests/support/plans.hpp"
+#include "tests/support/system_calls.hpp"
 
 namespace spool::test {
 namespace {
@@ -36,6 +37,35 @@ TEST_CASE("compile: plans are reused, and their number is bounded") {
   for (const int64_t rows : {3, 1, 2}) step(ones({rows, 2}));
   CHECK(step.report().recordings == 4);
   CHECK(refuses([] { compile([] {}, {.max_plans = 0}); }, {"max_plans", "0"}));
+}
+
+TEST_CASE("compile: the plans of a step share one arena") {
+  const auto step = compile([](const Tensor& x) { return sum(softmax(matmul(x, transpose(x, 0, 1)), 1)); });
+  for (int64_t rows = 4; rows <= 64; rows += 4) step.prepare(ones({rows, 3}));
+  const int64_t largest = step.report().arena_bytes;
+  const Tensor small = ones({4, 3}), total = zeros({});
+  CHECK(system_calls_of([&] { step.try_run({small}, {total}); }).allocations == 0);
+  CHECK(has_values(total, {4}, 1e-6));
+  CHECK(step.report().arena_bytes < largest);
+  CHECK(step.report().total_arena_bytes == largest);
+}
+
+TEST_CASE("compile: a list of tensors may stand among the arguments, in any length") {
+  check_parity([](auto wrap) {
+    const auto step = wrap([](const Tensor& first, const std::vector<Tensor>& list, const Tensor& last) {
+      Tensor total = first * 1;
+      for (const Tensor& each : list) total = total * 2 + each;
+      return total - last;
+    });
+    std::vector<Tensor> seen;
+    for (const size_t length : {2U, 0U, 3U, 2U}) {
+      std::vector<Tensor> list(length);
+      for (Tensor& each : list) each = randn({3});
+      const Tensor first = randn({3});
+      seen.push_back(step(first, list, randn({3})));
+    }
+    return seen;
+  });
 }
 
 TEST_CASE("compile: a weight may be used twice, and a result kept or fed back in") {

@@ -17,6 +17,11 @@ struct GradOptions {
 /// The gradient of `y` with respect to each input, which need not be a leaf.
 std::vector<Tensor> grad(const Tensor& y, const std::vector<Tensor>& inputs, const GradOptions& options = {});
 
+/// `f(x)`, without keeping what its ops save for their gradients: the backward pass calls `f` again, with the
+/// same random draws. So what `f` refers to must last until then, and it must not write to other tensors than
+/// batch norm's statistics.
+Tensor checkpoint(const std::function<Tensor(const Tensor&)>& f, const Tensor& x);
+
 struct JacobianOptions {
   bool create_graph = false;
 };

@@ -39,8 +39,13 @@ template <class T>
 requires std::is_arithmetic_v<T> Tensor as_argument(T value) {
   return number_argument(value, std::is_same_v<T, float>);
 }
-template <class>
-using AsTensor = const Tensor&;
+inline const std::vector<Tensor>& as_argument(const std::vector<Tensor>& tensors) { return tensors; }
+template <class T>
+constexpr bool is_list = std::is_same_v<T, std::vector<Tensor>>;
+template <class T>
+constexpr bool is_argument = std::is_convertible_v<const T&, Tensor> || std::is_arithmetic_v<T> || is_list<T>;
+template <class T>
+using AsTensor = std::conditional_t<is_list<T>, const std::vector<Tensor>&, const Tensor&>;
 
 inline std::vector<Tensor> as_list(const Tensor& tensor) { return {tensor}; }
 inline std::vector<Tensor> as_list(std::vector<Tensor> tensors) { return tensors; }
@@ -49,12 +54,41 @@ requires(std::tuple_size<Tuple>::value > 0) std::vector<Tensor> as_list(const Tu
   return std::apply([](const auto&... tensors) { return std::vector<Tensor>{tensors...}; }, tuple);
 }
 
+/// The arguments as one row of tensors.
+template <class... Arguments>
+auto in_a_row(const Arguments&... arguments) {
+  if constexpr ((is_list<Arguments> || ...)) {
+    std::vector<Tensor> row;
+    for (const std::vector<Tensor>& part : {as_list(as_argument(arguments))...})
+      row.insert(row.end(), part.begin(), part.end());
+    return row;
+  } else {
+    return std::array<Tensor, sizeof...(Arguments)>{as_argument(arguments)...};
+  }
+}
+
+/// Argument `position` again. The one list has what the others leave.
+template <size_t position, class... Arguments>
+decltype(auto) from_row(std::span<const Tensor> row) {
+  constexpr bool lists[] = {is_list<Arguments>...};
+  const size_t behind = sizeof...(Arguments) - 1 - position;
+  if constexpr (lists[position]) {
+    const std::span<const Tensor> list = row.subspan(position, row.size() - position - behind);
+    return std::vector<Tensor>(list.begin(), list.end());
+  } else {
+    bool follows_list = false;
+    for (size_t i = 0; i < position; ++i) follows_list |= lists[i];
+    return row[follows_list ? row.size() - 1 - behind : position];
+  }
+}
+
 /// Has the one error that a call of the wrong kind gets.
 template <class Function, class... Arguments>
 constexpr bool is_compilable() {
-  if constexpr (!((std::is_convertible_v<const Arguments&, Tensor> ||
-                   std::is_arithmetic_v<Arguments>)&&...)) {
-    static_assert(sizeof(Function) == 0, "a compiled step takes only tensors and plain numbers as arguments");
+  if constexpr (!(is_argument<Arguments> && ...) || (0 + ... + int{is_list<Arguments>}) > 1) {
+    static_assert(
+        sizeof(Function) == 0,
+        "a compiled step takes only tensors and plain numbers, and at most one std::vector<Tensor>");
   } else if constexpr (!std::is_invocable_v<Function&, AsTensor<Arguments>...>) {
     static_assert(sizeof(Function) == 0,
                   "a compiled function needs one parameter for each argument, and each must be a "
@@ -103,7 +137,7 @@ class Compiled : public CompiledStep {
   Compiled(Function function, const CompileOptions& options)
       : CompiledStep(options), function_(std::make_shared<Function>(std::move(function))) {}
 
-  /// Has the effect of one call of the function. Takes tensors and plain numbers.
+  /// Has the effect of one call of the function. Takes tensors, plain numbers, and one list of tensors.
   template <class... Arguments>
   auto operator()(const Arguments&... arguments) const {
     if constexpr (detail::is_compilable<Function, Arguments...>()) {
@@ -117,8 +151,8 @@ class Compiled : public CompiledStep {
   template <class... Arguments>
   void prepare(const Arguments&... arguments) const {
     if constexpr (detail::is_compilable<Function, Arguments...>()) {
-      const std::array<Tensor, sizeof...(Arguments)> tensors{detail::as_argument(arguments)...};
-      plan(tensors, erased(std::index_sequence_for<Arguments...>{}));
+      const auto tensors = detail::in_a_row(arguments...);
+      plan(tensors, erased<Arguments...>(std::index_sequence_for<Arguments...>{}));
     }
   }
 
@@ -126,9 +160,9 @@ class Compiled : public CompiledStep {
   template <class... Arguments>
   auto run(const Arguments&... arguments) const {
     using Result = std::decay_t<std::invoke_result_t<Function&, detail::AsTensor<Arguments>...>>;
-    const std::array<Tensor, sizeof...(Arguments)> tensors{detail::as_argument(arguments)...};
+    const auto tensors = detail::in_a_row(arguments...);
     [[maybe_unused]] const std::span<Tensor> results =
-        call(tensors, erased(std::index_sequence_for<Arguments...>{}));
+        call(tensors, erased<Arguments...>(std::index_sequence_for<Arguments...>{}));
     if constexpr (std::is_same_v<Result, Tensor>) {
       return std::move(results[0]);
     } else if constexpr (std::is_same_v<Result, std::vector<Tensor>>) {
@@ -141,14 +175,15 @@ class Compiled : public CompiledStep {
     }
   }
 
-  template <size_t... position>
+  template <class... Arguments, size_t... position>
   detail::StepFunction erased(std::index_sequence<position...> /*positions*/) const {
     return [function = function_.get()]([[maybe_unused]] std::span<const Tensor> tensors) {
-      if constexpr (std::is_void_v<decltype((*function)(tensors[position]...))>) {
-        (*function)(tensors[position]...);
+      if constexpr (std::is_void_v<decltype((*function)(
+                        detail::from_row<position, Arguments...>(tensors)...))>) {
+        (*function)(detail::from_row<position, Arguments...>(tensors)...);
         return std::vector<Tensor>{};
       } else {
-        return detail::as_list((*function)(tensors[position]...));
+        return detail::as_list((*function)(detail::from_row<position, Arguments...>(tensors)...));
       }
     };
   }
