@@ -12,7 +12,7 @@ int main(int argc, char** argv) {
     spool::set_num_threads(2);
     return spool::get_num_threads();
   }
-  const int allowed = WEXITSTATUS(std::system(("'" + std::string(argv[0]) + "' control").c_str()));
+  const int allowed = WEXITSTATUS(std::system(std::string("'").append(argv[0]).append("' control").c_str()));
   std::thread([&] {
     cpu_set_t cores;
     CPU_ZERO(&cores);
