@@ -1,38 +1,43 @@
 #include <spool/nn/init.hpp>
 #include <spool/nn/recurrent.hpp>
+#include <spool/ops/compare.hpp>
 #include <spool/ops/create.hpp>
 #include <spool/ops/random.hpp>
 #include <spool/ops/views.hpp>
 
 #include "core/internal/apply.hpp"
 #include "nn/modules/option_checks.hpp"
+#include "ops/internal/checks.hpp"
 #include "ops/internal/recurrent.hpp"
 
 namespace spool::nn {
 
+using detail::Cell;
 using detail::fail;
 
 namespace {
 
-/// A GRU leaves `c` undefined.
+/// Only an LSTM defines `c`.
 using State = LSTMState;
 using Stack = std::vector<RecurrentWeights>;
 
 struct Kind {
+  bool has_c() const { return cell == Cell::lstm; }
   const char* name;
-  int64_t gates;
-  bool has_c;
-  const detail::Op& op;
+  Cell cell;
 };
-constexpr Kind lstm{"LSTM", 4, true, detail::lstm_op};
-constexpr Kind lstm_cell{"LSTMCell", 4, true, detail::lstm_op};
-constexpr Kind gru{"GRU", 3, false, detail::gru_op};
-constexpr Kind gru_cell{"GRUCell", 3, false, detail::gru_op};
+constexpr Kind lstm{"LSTM", Cell::lstm};
+constexpr Kind lstm_cell{"LSTMCell", Cell::lstm};
+constexpr Kind gru{"GRU", Cell::gru};
+constexpr Kind gru_cell{"GRUCell", Cell::gru};
+Kind rnn_with(RNNNonlinearity nonlinearity) {
+  return {"RNN", nonlinearity == RNNNonlinearity::relu ? Cell::relu : Cell::tanh};
+}
 
 RecurrentWeights make_weights(const Kind& kind, int64_t input_size, int64_t hidden_size, bool bias) {
   detail::require_at_least(kind.name, "input_size", input_size, 1);
   detail::require_at_least(kind.name, "hidden_size", hidden_size, 1);
-  const int64_t rows = kind.gates * hidden_size;
+  const int64_t rows = detail::gates_of(kind.cell) * hidden_size;
   const auto make_bias = [&] { return bias ? init::default_parameter({rows}, hidden_size) : Tensor(); };
   return {init::default_parameter({rows, input_size}, hidden_size),
           init::default_parameter({rows, hidden_size}, hidden_size), make_bias(), make_bias()};
@@ -87,37 +92,69 @@ void check_input(const Kind& kind, const RecurrentWeights& weights, const Tensor
   }
 }
 
+void require_type(const Kind& kind, const char* name, const Tensor& tensor, const Shape& shape, DType dtype) {
+  if (tensor.shape() != shape || tensor.dtype() != dtype) {
+    fail(kind.name, "{} must be {} {}, got {} {}", name, dtype, shape, tensor.dtype(), tensor.shape());
+  }
+}
+
+/// The weights are public, and so may have been replaced.
+void check_weights(const Kind& kind, const RecurrentWeights& w, const Tensor& x, int64_t hidden_size) {
+  const int64_t rows = detail::gates_of(kind.cell) * hidden_size;
+  require_type(kind, "weight_ih", w.weight_ih, {rows, x.size(-1)}, x.dtype());
+  require_type(kind, "weight_hh", w.weight_hh, {rows, hidden_size}, x.dtype());
+  if (w.bias_ih.defined()) require_type(kind, "bias_ih", w.bias_ih, {rows}, x.dtype());
+  if (w.bias_hh.defined()) require_type(kind, "bias_hh", w.bias_hh, {rows}, x.dtype());
+}
+
 /// Checks the state that was given, or makes one of zeros.
 State starting_state(const Kind& kind, const State& given, const Shape& shape, const Tensor& x) {
   const auto part = [&](const char* name, const Tensor& tensor) {
     if (!tensor.defined()) return zeros(shape, x.dtype(), x.device());
-    if (tensor.shape() != shape || tensor.dtype() != x.dtype()) {
-      fail(kind.name, "{} must be {} {}, got {} {}", name, x.dtype(), shape, tensor.dtype(), tensor.shape());
-    }
+    require_type(kind, name, tensor, shape, x.dtype());
     return tensor;
   };
-  return {part("h", given.h), kind.has_c ? part("c", given.c) : Tensor()};
+  return {part("h", given.h), kind.has_c() ? part("c", given.c) : Tensor()};
+}
+
+/// Which rows take part in each step, as boolean [steps, batch, 1].
+Tensor live_steps(const Kind& kind, const Tensor& lengths, const Tensor& x, int64_t time_dim) {
+  const Shape batch = x.shape().erased(x.dim() - 1).erased(time_dim);
+  if (lengths.shape() != batch || (lengths.dtype() != DType::i32 && lengths.dtype() != DType::i64)) {
+    fail(kind.name, "the lengths must be i32 or i64 {}, got {} {}", batch, lengths.dtype(), lengths.shape());
+  }
+  const int64_t steps = x.size(time_dim);
+  detail::apply_op(detail::check_range_op, {lengths},
+                   detail::RangeAttrs{kind.name, "length {} is out of range for {} steps", steps, 0, 0, 0});
+  return reshape(arange(steps).to(x.device()), {steps, 1, 1}) <
+         reshape(lengths.to(x.device()), {batch.numel(), 1});
 }
 
 /// Moves `state` through all steps, and gives h at each.
 Tensor run_direction(const Kind& kind, const RecurrentWeights& w, const Tensor& x, int64_t time_dim,
-                     bool reverse, State& state) {
-  const detail::TensorList results =
-      detail::apply_all(kind.op, {x, w.weight_ih, w.weight_hh, w.bias_ih, w.bias_hh, state.h, state.c},
-                        detail::RecurrentAttrs{time_dim, reverse ? 1 : 0});
-  state = {results[1], results[2]};
-  return results[0];
+                     bool reverse, State& state, const Tensor& live = {}) {
+  check_weights(kind, w, x, state.h.size(-1));
+  const bool batched = x.dim() == 3;
+  const auto with_batch = [&](const Tensor& t) { return batched || !t.defined() ? t : unsqueeze(t, -2); };
+  const auto as_given = [&](const Tensor& t) { return batched || !t.defined() ? t : squeeze(t, -2); };
+  const auto [output, h, c] =
+      detail::recur(kind.cell,
+                    {with_batch(x), w.weight_ih.to_dense(), w.weight_hh.to_dense(), w.bias_ih, w.bias_hh,
+                     with_batch(state.h), with_batch(state.c), live},
+                    time_dim, reverse);
+  state = {as_given(h), as_given(c)};
+  return as_given(output);
 }
 
 State run_cell(const Kind& kind, const RecurrentWeights& weights, const Tensor& x, const State& given) {
   check_input(kind, weights, x, 2);
   State state = starting_state(kind, given, x.shape().replaced(x.dim() - 1, weights.weight_hh.size(1)), x);
-  run_direction(kind, weights, unsqueeze(x, 0), 0, false, state);
+  run_direction(kind, weights, unsqueeze(x.to_dense(), 0), 0, false, state);
   return state;
 }
 
 LSTMResult run_stack(const Kind& kind, const Stack& weights, const RecurrentOptions& options, bool training,
-                     Tensor x, const State& given) {
+                     Tensor x, const State& given, const Tensor& lengths) {
   check_input(kind, weights.at(0), x, 3);
   const int64_t time_dim = options.batch_first && x.dim() == 3 ? 1 : 0;
   if (x.size(time_dim) == 0) fail(kind.name, "the input has no steps: {}", x.shape());
@@ -127,7 +164,10 @@ LSTMResult run_stack(const Kind& kind, const Stack& weights, const RecurrentOpti
                                 .inserted(0, static_cast<int64_t>(weights.size()));
   const State start = starting_state(kind, given, state_shape, x);
   std::vector<Tensor> h = unbind(start.h);
-  std::vector<Tensor> c = kind.has_c ? unbind(start.c) : std::vector<Tensor>(h.size());
+  std::vector<Tensor> c = kind.has_c() ? unbind(start.c) : std::vector<Tensor>(h.size());
+  const Tensor live = lengths.defined() ? live_steps(kind, lengths, x, time_dim) : Tensor();
+  // A NaN in the padding would reach the weights' gradient, though it is multiplied by 0.
+  if (live.defined()) x = where(x.dim() == 3 ? transpose(live, 0, time_dim) : squeeze(live, 1), x, 0);
 
   const size_t directions = directions_of(options);
   for (size_t first = 0; first < weights.size(); first += directions) {
@@ -135,13 +175,13 @@ LSTMResult run_stack(const Kind& kind, const Stack& weights, const RecurrentOpti
     std::vector<Tensor> outputs;
     for (size_t i = first; i < first + directions; ++i) {
       State state{h.at(i), c.at(i)};
-      outputs.push_back(run_direction(kind, weights[i], x, time_dim, i > first, state));
+      outputs.push_back(run_direction(kind, weights[i], x, time_dim, i > first, state, live));
       h[i] = state.h;
       c[i] = state.c;
     }
     x = directions == 1 ? outputs[0] : cat(outputs, -1);
   }
-  return {x, {stack(h), kind.has_c ? stack(c) : Tensor()}};
+  return {x, {stack(h), kind.has_c() ? stack(c) : Tensor()}};
 }
 
 }  // namespace
@@ -164,20 +204,36 @@ std::string GRUCell::settings() const { return describe_recurrent(*this); }
 
 LSTM::LSTM(int64_t input_size, int64_t hidden_size, const RecurrentOptions& options)
     : weights(make_stack(lstm, input_size, hidden_size, options)), options_(options) {}
-LSTMResult LSTM::forward(const Tensor& x, const LSTMState& state) const {
-  return run_stack(lstm, weights, options_, options_.dropout > 0 && is_training(), x, state);
+LSTMResult LSTM::forward(const Tensor& x, const LSTMState& state, const Tensor& lengths) const {
+  return run_stack(lstm, weights, options_, options_.dropout > 0 && is_training(), x, state, lengths);
 }
 void LSTM::members(Members& members) { show(members, weights, options_); }
 std::string LSTM::settings() const { return describe_recurrent(weights.at(0), options_); }
 
 GRU::GRU(int64_t input_size, int64_t hidden_size, const RecurrentOptions& options)
     : weights(make_stack(gru, input_size, hidden_size, options)), options_(options) {}
-GRUResult GRU::forward(const Tensor& x, const Tensor& h) const {
+GRUResult GRU::forward(const Tensor& x, const Tensor& h, const Tensor& lengths) const {
   const auto [output, state] =
-      run_stack(gru, weights, options_, options_.dropout > 0 && is_training(), x, {h, {}});
+      run_stack(gru, weights, options_, options_.dropout > 0 && is_training(), x, {h, {}}, lengths);
   return {output, state.h};
 }
 void GRU::members(Members& members) { show(members, weights, options_); }
 std::string GRU::settings() const { return describe_recurrent(weights.at(0), options_); }
+
+RNN::RNN(int64_t input_size, int64_t hidden_size, const RNNOptions& options)
+    : options_{options.num_layers, options.bias, options.batch_first, options.dropout, options.bidirectional},
+      nonlinearity_(options.nonlinearity) {
+  weights = make_stack(rnn_with(nonlinearity_), input_size, hidden_size, options_);
+}
+RNNResult RNN::forward(const Tensor& x, const Tensor& h, const Tensor& lengths) const {
+  const auto [output, state] = run_stack(rnn_with(nonlinearity_), weights, options_,
+                                         options_.dropout > 0 && is_training(), x, {h, {}}, lengths);
+  return {output, state.h};
+}
+void RNN::members(Members& members) { show(members, weights, options_); }
+std::string RNN::settings() const {
+  return describe_recurrent(weights.at(0), options_) +
+         (nonlinearity_ == RNNNonlinearity::relu ? ", nonlinearity=relu" : "");
+}
 
 }  // namespace spool::nn

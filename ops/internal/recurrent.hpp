@@ -4,12 +4,18 @@
 
 namespace spool::detail {
 
-struct RecurrentAttrs {
-  int64_t time_dim;
-  int64_t reverse;
+enum class Cell : int64_t { lstm, gru, tanh, relu };
+
+constexpr int64_t gates_of(Cell cell) { return cell == Cell::lstm ? 4 : cell == Cell::gru ? 3 : 1; }
+
+struct Recurred {
+  Tensor output;  ///< h at each step.
+  Tensor h;
+  Tensor c;
 };
-/// Inputs: x, weight_ih, weight_hh, bias_ih, bias_hh, h, and an LSTM's c. The biases may be absent. Results:
-/// h at each step, and then the last h and c.
-extern const Op lstm_op, gru_op;
+/// `inputs` are eight: x, weight_ih, weight_hh, bias_ih, bias_hh, h, c and `live`. x has three dims, and
+/// `live` is boolean [steps, batch, 1]: where it is false, the state stays and the output is 0. The biases
+/// and `live` may be undefined, and c is unless the cell is an LSTM's.
+Recurred recur(Cell cell, Inputs inputs, int64_t time_dim, bool reverse);
 
 }  // namespace spool::detail

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "tests/support/pytorch.hpp"
 
 using namespace spool;
@@ -19,11 +21,16 @@ void compare_with_pytorch(const std::string& name, Recurrent layer) {
   StateDict leaves = below(expected, "input.");
   for (const auto& entry : leaves) entry.second.requires_grad_();
   for (const auto& [key, parameter] : layer.named_parameters()) leaves[key] = parameter;
+  const Tensor lengths = expected.contains("lengths") ? expected.at("lengths") : Tensor();
   const auto results = [&] {
-    if constexpr (std::is_same_v<Recurrent, nn::LSTM> || std::is_same_v<Recurrent, nn::LSTMCell>) {
+    if constexpr (std::is_same_v<Recurrent, nn::LSTMCell>) {
       return joined(layer(leaves["x"], {leaves["h"], leaves["c"]}));
-    } else {
+    } else if constexpr (std::is_same_v<Recurrent, nn::LSTM>) {
+      return joined(layer(leaves["x"], {leaves["h"], leaves["c"]}, lengths));
+    } else if constexpr (std::is_same_v<Recurrent, nn::GRUCell>) {
       return joined(layer(leaves["x"], leaves["h"]));
+    } else {
+      return joined(layer(leaves["x"], leaves["h"], lengths));
     }
   };
 
@@ -55,6 +62,87 @@ TEST_CASE("recurrent layers agree with PyTorch in results, gradients and twenty 
   compare_with_pytorch("gru deep", nn::GRU(3, 2, {.num_layers = 2, .bidirectional = true}));
   compare_with_pytorch("lstm cell", nn::LSTMCell(2, 3));
   compare_with_pytorch("gru cell", nn::GRUCell(2, 3));
+  compare_with_pytorch("lstm padded",
+                       nn::LSTM(3, 2, {.num_layers = 2, .batch_first = true, .bidirectional = true}));
+  compare_with_pytorch("gru padded", nn::GRU(2, 3, {.bidirectional = true}));
+  compare_with_pytorch("rnn", nn::RNN(2, 3, {.bias = false, .batch_first = true}));
+  compare_with_pytorch(
+      "rnn padded",
+      nn::RNN(3, 2, {.num_layers = 2, .nonlinearity = nn::RNNNonlinearity::relu, .bidirectional = true}));
+}
+
+TEST_CASE("recurrent kernels agree with f64 at sizes that fill vectors, with the same bits on any threads") {
+  manual_seed(2);
+  const auto check = [](auto layer, int64_t batch, int64_t steps) {
+    CAPTURE(batch);
+    const Tensor x = randn({batch, steps, 5}), lengths = remainder(arange(batch) * 7 + steps, steps + 1);
+    const auto run = [&](DType dtype) {
+      const Tensor y = joined(layer.to(dtype)(x.to(dtype), {}, lengths));
+      std::vector<Tensor> found = grad(mean(exp(y)) * 100, layer.parameters());
+      for (Tensor& gradient : found) gradient = flatten(gradient);
+      found.push_back(y.detach());
+      return cat(found);
+    };
+    const Tensor single = run(DType::f32);
+    CHECK(is_close(single, run(DType::f64), 2e-5));
+    const ForcedWorkers three(3);
+    CHECK(same_bits(run(DType::f32), single));
+  };
+  const nn::RecurrentOptions options{.batch_first = true, .bidirectional = true};
+  check(nn::LSTM(5, 70, options), 13, 12);
+  check(nn::LSTM(5, 32, options), 1, 3);
+  check(nn::GRU(5, 37, options), 30, 9);
+  check(nn::RNN(5, 19, {.batch_first = true}), 7, 20);
+}
+
+TEST_CASE("recurrent layers give the same bits with and without a gradient") {
+  const nn::LSTM lstm(3, 18);
+  const Tensor x = randn({4, 2, 3}), with = joined(lstm(x));
+  const NoGrad no_grad;
+  CHECK(same_bits(joined(lstm(x)), with));
+}
+
+TEST_CASE("recurrent cells take sparse inputs and weights") {
+  nn::GRUCell cell(3, 2);
+  const Tensor x = relu(randn({4, 3})), h = randn({4, 2}), expected = cell(x, h);
+  cell.weight_hh = cell.weight_hh.detach().to_sparse();
+  CHECK(is_close(cell(x.to_sparse(), h), expected));
+}
+
+TEST_CASE("recurrent padding reaches no result and no gradient, whatever it holds") {
+  const nn::GRU gru(2, 3, {.bidirectional = true});
+  const Tensor x = randn({2, 2}), h = randn({2, 3});
+  const Tensor padded = cat({x, full({3, 2}, NAN)});
+  const auto [output, last] = gru(padded, h, full({}, 2, DType::i32));
+  CHECK(is_close(output, cat({gru(x, h).output, zeros({3, 6})})));
+  CHECK(is_close(last, gru(x, h).h));
+  const Tensor seed = cat({ones({2, 6}), full({3, 6}, NAN)});
+  const auto found = grad(output, gru.parameters(), {.seed = seed});
+  const auto expected = grad(sum(gru(x, h).output), gru.parameters());
+  for (size_t i = 0; i < found.size(); ++i) CHECK(is_close(found[i], expected[i]));
+  CHECK(same_bits(gru(padded, h, full({}, 0, DType::i64)).h, h));
+}
+
+TEST_CASE("recurrent plans do not grow with the length, and check the lengths on each replay") {
+  const nn::LSTM lstm(2, 3, {.bidirectional = true});
+  optim::SGD sgd(lstm.parameters(), {.lr = 0.1});
+  auto step = compile([&](const Tensor& x, const Tensor& lengths) {
+    sgd.zero_grad();
+    const Tensor loss = mean(square(lstm(x, {}, lengths).output));
+    loss.backward();
+    sgd.step();
+    return loss;
+  });
+  step(randn({4, 2, 2}), longs({4, 1}));
+  const size_t kernels = step.report().kernels.size();
+  step(randn({40, 2, 2}), longs({7, 40}));
+  CHECK(step.report().kernels.size() == kernels);
+
+  const Tensor x = randn({40, 2, 2}), lengths = longs({33, 2});
+  const Tensor expected = mean(square(lstm(x, {}, lengths).output));
+  CHECK(refuses([&] { step(x, longs({41, 2})); }, {"LSTM", "length 41", "40 steps"}));
+  CHECK(is_close(step(x, lengths), expected));
+  CHECK(step.report().recordings == 2);
 }
 
 TEST_CASE("recurrent dropout acts between layers, while training") {
@@ -80,6 +168,12 @@ TEST_CASE("recurrent layers refuse inputs and states that do not fit") {
         lstm(zeros({4, 5, 2}), {zeros({1, 5, 3}), zeros({1, 1, 3})});
       },
       {"c must be", "[1, 5, 3]", "[1, 1, 3]"}));
+  CHECK(refuses([&] { lstm(zeros({4, 2, 2}), {}, longs({1, -1})); }, {"LSTM", "length -1", "4 steps"}));
+  CHECK(refuses([&] { lstm(zeros({4, 2, 2}), {}, longs({1})); }, {"lengths", "[2]", "[1]"}));
+  CHECK(refuses([&] { lstm(zeros({4, 2, 2}), {}, ones({2})); }, {"lengths", "f32"}));
+  nn::RNN altered(2, 3);
+  altered.weights[0].bias_hh = zeros({2});
+  CHECK(refuses([&] { altered(zeros({4, 2})); }, {"RNN", "bias_hh", "[3]", "[2]"}));
   CHECK(refuses([] { nn::GRUCell(2, 3)(zeros({5, 2}), zeros({3})); }, {"GRUCell", "[5, 3]", "[3]"}));
   CHECK(refuses([] { nn::GRU(2, 3, {.num_layers = 0}); }, {"GRU", "num_layers"}));
 }

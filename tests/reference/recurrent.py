@@ -5,10 +5,14 @@ from pathlib import Path
 import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
 
 
 def record(
-    layer: nn.Module, x_shape: tuple[int, ...], state_shape: tuple[int, ...] | None
+    layer: nn.Module,
+    x_shape: tuple[int, ...],
+    state_shape: tuple[int, ...] | None,
+    lengths: list[int] | None = None,
 ) -> dict[str, Tensor]:
     has_c = isinstance(layer, nn.LSTM | nn.LSTMCell)
     inputs = {"x": torch.randn(x_shape, requires_grad=True)}
@@ -18,10 +22,14 @@ def record(
     def results() -> Tensor:
         """All that the layer returns, flattened and joined."""
         x, *state = inputs.values()
-        pending = [layer(x, tuple(state)) if len(state) == 2 else layer(x, *state)]
+        batch_first = getattr(layer, "batch_first", False)
+        given = x if lengths is None else pack_padded_sequence(x, lengths, batch_first, enforce_sorted=False)
+        pending = [layer(given, tuple(state)) if len(state) == 2 else layer(given, *state)]
         flat = []
         while pending:
             part = pending.pop(0)
+            if isinstance(part, PackedSequence):
+                part, _ = pad_packed_sequence(part, batch_first, total_length=x_shape[int(batch_first)])
             if isinstance(part, tuple):
                 pending += part
             else:
@@ -30,6 +38,8 @@ def record(
 
     tensors = {f"input.{name}": value for name, value in inputs.items()}
     tensors |= {f"weights.{name}": value.clone() for name, value in layer.state_dict().items()}
+    if lengths is not None:
+        tensors["lengths"] = torch.tensor(lengths)
     tensors["results"] = results()
     leaves = inputs | dict(layer.named_parameters())
     gradients = torch.autograd.grad(tensors["results"].exp().mean(), list(leaves.values()))
@@ -58,6 +68,14 @@ def main() -> None:
         "gru deep": record(nn.GRU(3, 2, num_layers=2, bidirectional=True), (5, 3, 3), (4, 3, 2)),
         "lstm cell": record(nn.LSTMCell(2, 3), (5, 2), (5, 3)),
         "gru cell": record(nn.GRUCell(2, 3), (2,), (3,)),
+        "lstm padded": record(
+            nn.LSTM(3, 2, num_layers=2, batch_first=True, bidirectional=True), (3, 5, 3), (4, 3, 2), [2, 5, 1]
+        ),
+        "gru padded": record(nn.GRU(2, 3, bidirectional=True), (5, 3, 2), (2, 3, 3), [4, 1, 3]),
+        "rnn": record(nn.RNN(2, 3, bias=False, batch_first=True), (2, 4, 2), None),
+        "rnn padded": record(
+            nn.RNN(3, 2, num_layers=2, nonlinearity="relu", bidirectional=True), (4, 3, 3), (4, 3, 2), [4, 2, 3]
+        ),
     }
     tensors = {
         f"{case}/{name}": value.detach().contiguous()

@@ -104,7 +104,8 @@ TEST_CASE("export: every row of the table gives the host's values and gradients 
   for (const detail::Op* op : detail::OpRegistration::all()) {
     if (detail::is_dense_update(*op)) continue;  // Their rows cannot be recorded; they have their own test.
     const bool has_kernel = detail::c::kernel_for(*op) != nullptr;
-    if (has_kernel ? !ops_run.contains(op) : op->choose != nullptr && !may_be_refused(op->name))
+    if (has_kernel ? !ops_run.contains(op)
+                   : op->decompose == nullptr && op->choose != nullptr && !may_be_refused(op->name))
       not_run += std::string(op->name) + " ";
   }
   CHECK(not_run == "");

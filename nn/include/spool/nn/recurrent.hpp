@@ -58,12 +58,15 @@ struct LSTMResult {
 
 /// `x` is [steps, batch, input_size] and the state [num_layers * directions, batch, hidden_size], or both
 /// lack the batch. A state that is left out is zero.
+///
+/// For a padded batch, `lengths` is i32 or i64 [batch], each from 0 to steps. Past a row's length, x is
+/// ignored and the output is 0. Its last state is that at its length, where the reverse direction starts.
 class LSTM : public Layer<LSTM> {
  public:
   LSTM(int64_t input_size, int64_t hidden_size, const RecurrentOptions& options = {});
-  LSTMResult forward(const Tensor& x, const LSTMState& state = {}) const;
-  LSTMResult operator()(const Tensor& x, const LSTMState& state = {}) const {
-    return Layer::operator()(x, state);
+  LSTMResult forward(const Tensor& x, const LSTMState& state = {}, const Tensor& lengths = {}) const;
+  LSTMResult operator()(const Tensor& x, const LSTMState& state = {}, const Tensor& lengths = {}) const {
+    return Layer::operator()(x, state, lengths);
   }
   void members(Members& members) override;
   std::string settings() const override;
@@ -83,7 +86,10 @@ struct GRUResult {
 class GRU : public Layer<GRU> {
  public:
   GRU(int64_t input_size, int64_t hidden_size, const RecurrentOptions& options = {});
-  GRUResult forward(const Tensor& x, const Tensor& h = {}) const;
+  GRUResult forward(const Tensor& x, const Tensor& h = {}, const Tensor& lengths = {}) const;
+  GRUResult operator()(const Tensor& x, const Tensor& h = {}, const Tensor& lengths = {}) const {
+    return Layer::operator()(x, h, lengths);
+  }
   void members(Members& members) override;
   std::string settings() const override;
 
@@ -91,6 +97,38 @@ class GRU : public Layer<GRU> {
 
  private:
   RecurrentOptions options_;
+};
+
+enum class RNNNonlinearity { tanh, relu };
+
+/// The others are as in RecurrentOptions.
+struct RNNOptions {
+  int64_t num_layers = 1;
+  RNNNonlinearity nonlinearity = RNNNonlinearity::tanh;
+  bool bias = true;
+  bool batch_first = false;
+  double dropout = 0;
+  bool bidirectional = false;
+};
+
+using RNNResult = GRUResult;
+
+/// The layer without gates. Shapes are as for LSTM.
+class RNN : public Layer<RNN> {
+ public:
+  RNN(int64_t input_size, int64_t hidden_size, const RNNOptions& options = {});
+  RNNResult forward(const Tensor& x, const Tensor& h = {}, const Tensor& lengths = {}) const;
+  RNNResult operator()(const Tensor& x, const Tensor& h = {}, const Tensor& lengths = {}) const {
+    return Layer::operator()(x, h, lengths);
+  }
+  void members(Members& members) override;
+  std::string settings() const override;
+
+  std::vector<RecurrentWeights> weights;
+
+ private:
+  RecurrentOptions options_;
+  RNNNonlinearity nonlinearity_;
 };
 
 }  // namespace spool::nn
