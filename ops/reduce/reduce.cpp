@@ -97,55 +97,75 @@ void set_fold(const Call& call, Kernel& kernel, kernels::FoldFn<T> fold, T divis
   });
 }
 
-/// Each result is `of_line(first element, size, stride)`.
-template <class T, class Out>
-void set_lines(const Call& call, Kernel& kernel, Out (*of_line)(const T*, int64_t, int64_t)) {
+/// Folds `count` adjacent columns row by row, so that each cache line is read once.
+template <class Fold, int64_t Most, class T, class Out>
+void fold_side_by_side(const T* x, Out* out, const AroundDim& extent, int64_t count) {
+  Fold folds[Most];
+  for (int64_t row = 0; row < extent.size; ++row, x += extent.inner) {
+    for (int64_t i = 0; i < (Most == 1 ? 1 : count); ++i) folds[i].take(x[i], row);
+  }
+  for (int64_t i = 0; i < count; ++i) out[i] = folds[i].result;
+}
+
+/// Each result is that of a Fold that has taken a line's elements in order.
+template <class Fold, class T>
+void set_lines(const Call& call, Kernel& kernel) {
+  constexpr int64_t tile = 512, few = 8;
   const AroundDim extent = extent_of(call);
+  const int64_t width = extent.inner < few ? 1 : tile, tiles = (extent.inner + width - 1) / width;
   const int workers = workers_for(call.in(0).numel);
   kernel.set([=](const Buffers& b) {
-    parallel_for(workers, extent.outer * extent.inner, [&](int64_t begin, int64_t end, int) {
-      for (int64_t i = begin; i < end; ++i) {
-        const int64_t slab = extent.inner == 1 ? i : i / extent.inner;
-        const int64_t first = i + slab * (extent.size - 1) * extent.inner;
-        b.out<Out>()[i] = of_line(b.in<T>(0) + first, extent.size, extent.inner);
+    parallel_for(workers, extent.outer * tiles, [&](int64_t begin, int64_t end, int) {
+      for (int64_t task = begin; task < end; ++task) {
+        const int64_t slab = tiles == 1 ? task : task / tiles, first = (task - slab * tiles) * width;
+        const T* x = b.in<T>(0) + slab * extent.size * extent.inner + first;
+        auto* out = b.out<decltype(Fold::result)>() + slab * extent.inner + first;
+        width == 1 ? fold_side_by_side<Fold, 1>(x, out, extent, 1)
+                   : fold_side_by_side<Fold, tile>(x, out, extent, std::min(tile, extent.inner - first));
       }
     });
   });
 }
 
 template <class T>
-int64_t sum_of_integers(const T* x, int64_t size, int64_t stride) {
-  uint64_t total = 0;  // wraps around
-  for (int64_t i = 0; i < size; ++i) total += static_cast<uint64_t>(x[i * stride]);
-  return static_cast<int64_t>(total);
-}
+struct IntegerSum {
+  void take(T value, int64_t /*place*/) { result += static_cast<uint64_t>(value); }
+  uint64_t result = 0;  // wraps around
+};
 
 template <class T, bool Largest>
-int64_t place_of_extreme(const T* x, int64_t size, int64_t stride) {
-  int64_t place = 0;
-  T best = x[0];
-  for (int64_t i = 0; i < size; ++i) {
-    const T value = x[i * stride];
+struct RunningExtreme {
+  using Limits = std::numeric_limits<T>;
+  static constexpr T highest = Limits::has_infinity ? Limits::infinity() : Limits::max();
+
+  /// A NaN beats all but an earlier one.
+  bool is_beaten_by(T value) const {
     if constexpr (std::is_floating_point_v<T>) {
-      if (__builtin_isnan(value)) return i;
+      return !(Largest ? value <= result : value >= result) & !__builtin_isnan(result);
     }
-    const bool better = Largest ? value > best : value < best;
-    place += (i - place) * better;  // without a branch, which random values would defeat
-    best = Largest ? std::max(best, value) : std::min(best, value);
+    return Largest ? value > result : value < result;
   }
-  return place;
-}
+  void take(T value, int64_t /*place*/) { result = is_beaten_by(value) ? value : result; }
+
+  T result = !Largest ? highest : Limits::has_infinity ? static_cast<T>(-highest) : Limits::lowest();
+};
 
 template <class T, bool Largest>
-T extreme_of(const T* x, int64_t size, int64_t stride) {
-  return x[place_of_extreme<T, Largest>(x, size, stride) * stride];
-}
+struct PlaceOfExtreme {
+  void take(T value, int64_t place) {
+    result +=
+        (place - result) * best.is_beaten_by(value);  // without a branch, which random values would defeat
+    best.take(value, place);
+  }
+  int64_t result = 0;
+  RunningExtreme<T, Largest> best;
+};
 
 template <bool Mean>
 void choose_sum(const Call& call, Kernel& kernel) {
   visit_dtype(call.in(0).dtype, [&]<class T>(T) {
     if constexpr (std::is_integral_v<T>) {
-      set_lines(call, kernel, sum_of_integers<T>);
+      set_lines<IntegerSum<T>, T>(call, kernel);
     } else if (call.in(0).numel == 0) {
       const T value = Mean ? std::numeric_limits<T>::quiet_NaN() : 0;
       const int64_t count = call.out().numel;
@@ -162,14 +182,14 @@ void choose_extreme(const Call& call, Kernel& kernel) {
     if constexpr (std::is_same_v<T, float>) {
       set_fold(call, kernel, Largest ? kernels::fold_kernels().max_f32 : kernels::fold_kernels().min_f32);
     } else {
-      set_lines(call, kernel, extreme_of<T, Largest>);
+      set_lines<RunningExtreme<T, Largest>, T>(call, kernel);
     }
   });
 }
 
 template <bool Largest>
 void choose_place(const Call& call, Kernel& kernel) {
-  visit_dtype(call.in(0).dtype, [&]<class T>(T) { set_lines(call, kernel, place_of_extreme<T, Largest>); });
+  visit_dtype(call.in(0).dtype, [&]<class T>(T) { set_lines<PlaceOfExtreme<T, Largest>, T>(call, kernel); });
 }
 
 /// A result, or its gradient, in a shape that broadcasts to the input's.

@@ -1,5 +1,7 @@
 #include <spool/autograd/grad.hpp>
+#include <spool/core/settings.hpp>
 #include <spool/ops/arithmetic.hpp>
+#include <spool/ops/compare.hpp>
 #include <spool/ops/create.hpp>
 #include <spool/ops/random.hpp>
 #include <spool/ops/reduce.hpp>
@@ -81,6 +83,21 @@ TEST_CASE("a NaN at any place wins an extreme and spoils a softmax") {
     CHECK(argmin(x).item<int64_t>() == place);
     CHECK(has_values(softmax(x, 0), Line(67, NAN)));
   }
+}
+
+TEST_CASE("integers and places are reduced across many columns as along a line") {
+  manual_seed(3);
+  const Tensor values = round(randn({2, 9, 600}) * 3),
+               odd = where(values > 6, NAN, where(values < 0, -INFINITY, values));
+  for (const Tensor& x : {values.to(DType::i64), values.to(DType::i8), values > 4, odd, odd.to(DType::f64)}) {
+    const Tensor lines = transpose(x, 1, 2).to(DType::f32);
+    CHECK(is_close(amax(x, 1).to(DType::f32), amax(lines, 2), 0));
+    CHECK(is_close(amin(x, 1).to(DType::f32), amin(lines, 2), 0));
+    CHECK(is_close(sum(x, 1).to(DType::f32), sum(lines, 2), 0));
+    CHECK(same_bits(argmax(x, 1), argmax(lines, 2)));
+    CHECK(same_bits(argmin(x, 1), argmin(lines, 2)));
+  }
+  CHECK(has_values(argmax(floats({-INFINITY, NAN, -INFINITY, NAN}, {2, 2}), 0), {0, 0}));
 }
 
 TEST_CASE("tied maxima share the gradient, unless their place is asked for") {
