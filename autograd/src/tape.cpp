@@ -5,8 +5,10 @@
 #include <spool/ops/views.hpp>
 
 #include <algorithm>
+#include <map>
 #include <unordered_map>
 
+#include "autograd/src/late_terms.hpp"
 #include "core/internal/context.hpp"
 #include "core/internal/warn.hpp"
 #include "ops/internal/elementwise.hpp"
@@ -17,8 +19,6 @@ namespace {
 constexpr std::string_view lost_history_rule =
     "{} took the result of a compiled step, and no gradient passes into one; compile() the whole of it, with "
     "the backward pass, or else detach() that result or call the step under NoGrad";
-
-void add_to(Tensor& total, Tensor&& part) { total = total.defined() ? total + part : std::move(part); }
 
 Tensor checked_seed(const char* who, const Tensor& root, const Tensor& seed) {
   require_defined(who, root);
@@ -93,10 +93,16 @@ class TapeWalk {
   CachedVector<LeafGradient> run(Tensor seed, const Reached& reached) {
     const TensorImpl& root = impl(root_);
     leaves_.reserve(2 * nodes_.size());
-    add_to(root.node ? root.node->results[root.result_index].grad : total_of(root_), std::move(seed));
+    (root.node ? root.node->results[root.result_index].grad : total_of(root_)) = std::move(seed);
     for (const Ref<Node>& node : nodes_) {
+      if (!late_.empty()) {
+        for (NodeResult& result : node->results) complete(&result, result.grad);
+      }
       reached(*node);
       if (node->wanted) differentiate(*node);
+    }
+    if (!late_.empty()) {
+      for (LeafGradient& each : leaves_) complete(&impl(each.leaf), each.gradient);
     }
     return std::move(leaves_);
   }
@@ -120,16 +126,48 @@ class TapeWalk {
     return leaves_[place->second].gradient;
   }
 
+  Tensor& total_at(const Edge& edge) {
+    return edge.node ? edge.node->results[edge.result_index].grad : total_of(edge.leaf);
+  }
+
+  LateTerms& late_terms_at(const Edge& edge) {
+    return edge.node ? late_[&edge.node->results[edge.result_index]] : late_[&impl(edge.leaf)];
+  }
+  void complete(const void* owner, Tensor& total) {
+    if (const auto entry = late_.extract(owner)) entry.mapped().add_to(total);
+  }
+
+  /// False if there is no total yet, which the node's own rule then makes.
+  bool holds_part(Node& node) {
+    Tensor& total = total_at(node.edges[0]);
+    if (!total.defined()) return false;
+    late_terms_at(node.edges[0]).hold_part(node, total);
+    node.results[0].grad = {};
+    if (!options_.retain_graph) release(node);
+    return true;
+  }
+
+  void add_at(const Edge& edge, Tensor&& term) {
+    Tensor& total = total_at(edge);
+    if (!total.defined()) {
+      total = std::move(term);
+    } else if (impl(term).layout == Layout::sliced) {
+      late_terms_at(edge).hold_sparse(std::move(term));
+    } else {
+      total = total + term;
+    }
+  }
+
   void differentiate(Node& node) {
     const Op& op = node.op;
     bool any_gradient = false;
     for (NodeResult& result : node.results) {
       if (!result.grad.defined()) continue;
       any_gradient = true;
-      if (result.grad.is_sparse() && !op.sparse && !op.takes_sparse_grad)
+      if (impl(result.grad).layout != Layout::strided && !op.sparse && !op.takes_sparse_grad)
         result.grad = result.grad.to_dense();
     }
-    if (!any_gradient) return;
+    if (!any_gradient || (takes_a_part(node) && holds_part(node))) return;
 
     TensorList gradients(node.edges.size());
     {
@@ -146,8 +184,7 @@ class TapeWalk {
     for (size_t i = 0; i < gradients.size(); ++i) {
       if (!gradients[i].defined()) continue;
       const Edge& edge = node.edges[i];
-      Tensor fitted = fit_to_input(op, std::move(gradients[i]), edge.shape, edge.dtype);
-      add_to(edge.node ? edge.node->results[edge.result_index].grad : total_of(edge.leaf), std::move(fitted));
+      add_at(edge, fit_to_input(op, std::move(gradients[i]), edge.shape, edge.dtype));
     }
   }
 
@@ -167,6 +204,7 @@ class TapeWalk {
   std::unordered_map<const TensorImpl*, size_t, std::hash<const TensorImpl*>, std::equal_to<>,
                      CachingAllocator<Place>>
       leaf_places_;
+  std::map<const void*, LateTerms> late_;  ///< By the address of a node's result, or of a leaf's TensorImpl.
   ScopedValue<bool> mode_;
 };
 
@@ -187,7 +225,7 @@ Tensor fit_to_input(const Op& op, Tensor gradient, const Shape& wanted, DType dt
     if (!repeated.empty()) gradient = sum(gradient, repeated);
     if (gradient.shape() != wanted) gradient = reshape(gradient, wanted);
   }
-  return gradient.dtype() == dtype ? gradient : gradient.to(dtype);
+  return impl(gradient).type.dtype == dtype ? gradient : gradient.to(dtype);
 }
 
 CachedVector<Ref<Node>> nodes_behind(const Tensor& root) {

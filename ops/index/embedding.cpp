@@ -10,11 +10,6 @@
 namespace spool::detail {
 namespace {
 
-struct EmbeddingAttrs {
-  int64_t padding;
-  int64_t sparse_grad;
-};
-
 TensorList compose_embedding(Inputs in, const Attrs& /*attrs*/) {
   return {gather_unchecked(in[0], in[1], {0})};
 }

@@ -1,10 +1,16 @@
-// The kernel ops behind embedding_bag. None keeps the number of ids in its settings.
+// The ops behind embedding and embedding_bag. None keeps the number of ids in its settings.
 #pragma once
 #include <optional>
 
 #include "core/internal/op.hpp"
 
 namespace spool::detail {
+
+/// Of `embedding` alone, whose inputs are the table and the checked ids.
+struct EmbeddingAttrs {
+  int64_t padding;
+  int64_t sparse_grad;
+};
 
 struct BagBoundsAttrs {
   int64_t padding;

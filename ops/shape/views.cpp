@@ -7,6 +7,7 @@
 
 #include "core/internal/apply.hpp"
 #include "ops/internal/indexing.hpp"
+#include "ops/internal/slice.hpp"
 #include "ops/internal/sparse/dispatch.hpp"
 
 namespace spool {
@@ -80,8 +81,6 @@ Operand slice_view(const Operand& x, const Attrs& attrs, int64_t& offset) {
   return {x.shape.replaced(part.dim, part.count),
           x.strides.replaced(part.dim, x.strides[part.dim] * part.step), x.dtype};
 }
-void slice_backward(Backward& b);
-constexpr Op slice_op{.name = "slice", .view = slice_view, .backward = slice_backward};
 
 /// The adjoint of slice: zeros around the values.
 TensorList unslice(Inputs inputs, const Attrs& attrs) {
@@ -115,6 +114,8 @@ Shape with_inferred_size(const char* who, const Shape& asked, const Shape& from)
 }
 
 }  // namespace
+
+constexpr Op detail::slice_op{.name = "slice", .view = slice_view, .backward = slice_backward};
 
 Tensor reshape(const Tensor& x, const Shape& shape) {
   require_defined("reshape", x);

@@ -1,5 +1,6 @@
 // Views, joins, copies and casts.
 #include <spool/ops/create.hpp>
+#include <spool/ops/indexing.hpp>
 #include <spool/ops/views.hpp>
 
 #include "tests/table/table.hpp"
@@ -94,6 +95,20 @@ std::vector<Row> view_rows() {
        .call = [](const Tensors& x) { return select(x[0], 1, -2); },
        .reference = [](const Arrays& x) { return reshaped(sliced(x[0], 1, 2, 1), {3}); },
        .refusals = {{{reals({3, 1})}, "select: index -2 is out of range for size 1"}}},
+      {.name = "select and other parts of one tensor",
+       .cases = {{reals({5, 3}), integers({2}, 0, 5)}},
+       .call =
+           [](const Tensors& x) {
+             return cat({gather(x[0], x[1], 0), slice(x[0], 0, 1, 5, 2), unsqueeze(select(x[0], 0, 3), 0),
+                         slice(x[0], 0, 0, 4), slice(x[0], 0, 2, 3)});
+           },
+       .reference =
+           [](const Arrays& x) {
+             const std::vector<double> rows{x[1].values[0], x[1].values[1], 1, 3, 3, 0, 1, 2, 3, 2};
+             return generate({10, 3}, [&](const Index& at) {
+               return x[0].at({static_cast<int64_t>(rows[static_cast<size_t>(at[0])]), at[1]});
+             });
+           }},
       {.name = "split",
        .cases = {{reals({2, 7})}, {reals({0, 7})}},
        .call =
