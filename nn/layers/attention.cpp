@@ -31,16 +31,16 @@ int64_t checked_size(int64_t embed_dim, int64_t num_heads, const MultiheadAttent
   return embed_dim;
 }
 
-/// All masks as one term of the scores of `query` and `key`, both [batch, heads, length, features].
+/// The masks as one term of the scores of `query` and `key`, both [batch, heads, length, features].
 Tensor bias_of(const MultiheadAttentionForwardOptions& options, const Tensor& query, const Tensor& key,
-               bool batched) {
+               bool batched, bool bars_future) {
   const int64_t batch = query.size(0);
   const int64_t heads = query.size(1);
   const Shape pairs{query.size(2), key.size(2)};
   const auto barring = [&](const Shape& shape) {
     return full(shape, -HUGE_VAL, query.dtype(), query.device());
   };
-  Tensor bias = options.is_causal ? triu(barring(pairs), 1) : Tensor();
+  Tensor bias = bars_future ? triu(barring(pairs), 1) : Tensor();
   const auto include = [&](const Tensor& mask) {
     if (mask.dtype() != DType::boolean && !is_floating(mask.dtype())) {
       fail(attention_name, "a mask must be boolean or floating, got {}", mask.dtype());
@@ -150,15 +150,17 @@ AttentionResult MultiheadAttention::forward(const Tensor& query, const Tensor& k
   const bool batched = query.dim() == 3;
   std::vector<Tensor> heads = project(query, key, value);
   for (Tensor& part : heads) part = split_heads(part);
-  Tensor bias = bias_of(options, heads[0], heads[1], batched);
   const Tensor keys = with_extra_keys(heads[1], bias_k);
   const int64_t extra = keys.size(2) - heads[1].size(2);
+  // Every query sees the extra keys, which come last: only a mask can say that.
+  Tensor bias = bias_of(options, heads[0], heads[1], batched, options.is_causal && extra > 0);
   if (bias.defined() && extra > 0) bias = with_zeros_after(bias, bias.dim() - 1, extra);
 
   const double dropout = options_.dropout > 0 && is_training() ? options_.dropout : 0;
   const auto [mixed, weights] =
       detail::attend(attention_name, heads[0], keys, with_extra_keys(heads[2], bias_v),
-                     {.attn_mask = bias, .dropout_p = dropout});
+                     {.attn_mask = bias, .dropout_p = dropout, .is_causal = options.is_causal && extra == 0},
+                     options.need_weights);
   const Tensor ordered = permute(mixed, options_.batch_first ? Shape{0, 2, 1, 3} : Shape{2, 0, 1, 3});
   AttentionResult result{out_proj(reshape(ordered, query.shape())), {}};
   if (options.need_weights) {

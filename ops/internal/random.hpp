@@ -28,6 +28,8 @@ struct DropoutAttrs {
   int64_t threshold;  ///< From -1 to 2^31 - 1.
   double scale;
 };
+/// For a probability from 0 to 1 of dropping an element.
+DropoutAttrs dropout_attrs(double p);
 /// (x, key), DropoutAttrs: `x[i] * (word(i) >> 1 > threshold ? scale : 0)`, compared as signed numbers. It is
 /// its own backward op, so no mask is kept.
 extern const Op dropout_op;

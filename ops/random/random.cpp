@@ -163,6 +163,8 @@ bool counts_exactly_to(DType dtype, int64_t value) {
 
 }  // namespace
 
+DropoutAttrs dropout_attrs(double p) { return {std::llround(p * 0x1p31) - 1, p < 1 ? 1 / (1 - p) : 0}; }
+
 constexpr Op rand_op{.name = "rand", .check = check_random, .choose = choose_rand};
 constexpr Op randn_op{.name = "randn", .check = check_random, .choose = choose_randn};
 constexpr Op randint_op{.name = "randint", .check = check_random, .choose = choose_randint};
@@ -230,8 +232,7 @@ Tensor dropout(const Tensor& x, double p, bool training) {
   if (!training || p == 0) return x;
   require_floating("dropout", x.dtype());
   if (x.is_sparse()) return sparse::with_values(x, dropout(sparse::values(x), p));
-  const DropoutAttrs attrs{std::llround(p * 0x1p31) - 1, p < 1 ? 1 / (1 - p) : 0};
-  return apply_op(dropout_op, {x, next_key().to(x.device())}, attrs);
+  return apply_op(dropout_op, {x, next_key().to(x.device())}, dropout_attrs(p));
 }
 
 }  // namespace spool

@@ -62,12 +62,15 @@ struct AttentionOf {
     const int64_t row = in[0].shape.rank() - 2;
     const int64_t features = in[0].shape.back();
     return generate(in[0].shape.replaced(row + 1, in[2].shape.back()), [&](const Index& out) {
+      const Index shared =
+          grouped ? out.replaced(row - 1, out[row - 1] / (in[0].shape[row - 1] / in[1].shape[row - 1])) : out;
       double total = 0;
       double mixed = 0;
       for (int64_t key = 0; key < in[1].shape[in[1].shape.rank() - 2] && !(causal && key > out[row]); ++key) {
         double score = 0;
         for (int64_t f = 0; f < features; ++f) {
-          score += in[0].at(out.replaced(row + 1, f)) * in[1].at(out.replaced(row, key).replaced(row + 1, f));
+          score +=
+              in[0].at(out.replaced(row + 1, f)) * in[1].at(shared.replaced(row, key).replaced(row + 1, f));
         }
         double weight = std::exp(score * scale.value_or(1 / std::sqrt(static_cast<double>(features))));
         if (in.size() > 3) {
@@ -75,7 +78,7 @@ struct AttentionOf {
           weight *= boolean_mask ? mask : std::exp(mask);
         }
         total += weight;
-        mixed += weight * in[2].at(out.replaced(row, key));
+        mixed += weight * in[2].at(shared.replaced(row, key));
       }
       return total > 0 ? mixed / total : 0;
     });
@@ -84,6 +87,7 @@ struct AttentionOf {
   bool causal = false;
   bool boolean_mask = false;
   std::optional<double> scale = {};
+  bool grouped = false;
 };
 
 Tensor given_or_none(const Tensors& in, size_t i) { return i < in.size() ? in[i] : Tensor(); }
@@ -92,8 +96,8 @@ Row attention(const std::string& setting, const AttentionOf& how, std::vector<st
               std::vector<Refusal> refusals = {}) {
   return {"scaled_dot_product_attention" + setting, std::move(cases),
           [=](const Tensors& in) {
-            return scaled_dot_product_attention(in[0], in[1], in[2],
-                                                {given_or_none(in, 3), 0, how.causal, how.scale});
+            return scaled_dot_product_attention(
+                in[0], in[1], in[2], {given_or_none(in, 3), 0, how.causal, how.scale, how.grouped});
           },
           how, std::move(refusals)};
 }
@@ -102,6 +106,9 @@ const Rows norm_family([] {
   const Input query = reals({2, 3, 4}, -1, 1);
   const Input key = reals({2, 5, 4}, -1, 1);
   const Input value = reals({2, 5, 3});
+  // Enough scores to be taken in blocks.
+  const Input many_queries = reals({67, 2}, -1, 1), many_keys = reals({35, 2}, -1, 1),
+              many_values = reals({35, 1});
   return std::vector<Row>{
       {"layer_norm",
        {{reals({3, 19}), reals({19}), reals({19})},
@@ -149,6 +156,7 @@ const Rows norm_family([] {
       attention("", {},
                 {{query, key, value},
                  {query, reals({5, 4}), reals({1, 5, 2}), reals({3, 5})},
+                 {many_queries, many_keys, many_values, fixed_reals({35})},
                  {query, reals({2, 0, 4}), reals({2, 0, 3})}},
                 {{{query, reals({2, 5, 3}), value}, "differ in features"},
                  {{query, key, reals({2, 4, 3})}, "differ in length"},
@@ -159,10 +167,18 @@ const Rows norm_family([] {
        .call = [](const Tensors& x) { return group_norm(x[0], 2, x[1], x[2], {.eps = eps}); },
        .reference = group_norm_of,
        .refusals = {{{reals({2, 3}), reals({3}), reals({3})}, "multiple of the 2 groups"}}},
-      attention(" causal and scaled", {.causal = true, .scale = 0.75}, {{query, key, value}}),
-      attention(" with a boolean mask", {.boolean_mask = true},
-                {{query, key, value,
-                  given({3, 5}, {1, 0, 1, 1, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1}, DType::boolean)}}),
+      attention(" causal and scaled", {.causal = true, .scale = 0.75},
+                {{query, key, value}, {many_queries, many_keys, many_values}}),
+      attention(" with grouped queries", {.grouped = true},
+                {{reals({4, 3, 4}, -1, 1), key, value, reals({4, 1, 5})},
+                 {reals({4, 33, 1}), reals({2, 65, 1}), reals({2, 65, 1})}},
+                {{{reals({3, 3, 4}), key, value}, "which divides the query's"},
+                 {{query, key, reals({1, 5, 3})}, "one number of key and value heads"},
+                 {{reals({3, 4}), key, value}, "enable_gqa needs [..., heads, length, features]"}}),
+      attention(
+          " with a boolean mask", {.boolean_mask = true},
+          {{query, key, value, given({3, 5}, {1, 0, 1, 1, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1}, DType::boolean)},
+           {many_queries, many_keys, many_values, booleans({67, 1})}}),
   };
 });
 

@@ -11,6 +11,8 @@ struct AttentionOptions {
   double dropout_p = 0;              ///< Applied whenever it is above 0: pass 0 outside training.
   bool is_causal = false;            ///< Query i attends to keys 0 to i only. It may be combined with a mask.
   std::optional<double> scale = {};  ///< By default 1 / sqrt(features).
+  /// Grouped queries: key and value have fewer heads (dim -3), each of which serves a run of the query's.
+  bool enable_gqa = false;
 };
 
 /// softmax(query key^T * scale + mask) value, for `query` [..., queries, features], `key` [..., keys,
