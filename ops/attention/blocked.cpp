@@ -156,10 +156,12 @@ bool suits_blocks(const Tensor& query, const Tensor& key, const Tensor& value, c
   // Values with more heads than the scores would have each score computed again.
   const Shape heads = broadcast_shapes("attention", heads_of(query.shape()), heads_of(key.shape()));
   if (broadcast_shapes("attention", heads, heads_of(value.shape())) != heads) return false;
-  // Few queries would leave lanes idle, and few scores stay in L1 anyway. Either way, the scores' memory is
-  // linear.
+  // Few queries would leave lanes idle. Scores that stay in L1, or are smaller than their factors, do not
+  // repay computing them twice. In each case the whole scores' memory is linear too.
   constexpr int64_t half = AttentionProblem::tile / 2;
-  return query.size(-2) >= half && query.size(-2) * key.size(-2) >= half * AttentionProblem::tile;
+  const int64_t queries = query.size(-2), keys = key.size(-2);
+  return queries >= half &&
+         queries * keys >= std::max(half * AttentionProblem::tile, (queries + keys) * query.size(-1));
 }
 
 Tensor attend_in_blocks(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask,

@@ -47,7 +47,7 @@ TEST_CASE("attention: blocks agree with whole scores at odd sizes, causal or not
   for (const auto& [queries, keys, features, value_features] : {std::array<int64_t, 4>{131, 70, 5, 19},
                                                                 {65, 193, 17, 3},
                                                                 {32, 64, 1, 1},
-                                                                {64, 33, 70, 16},
+                                                                {150, 141, 70, 16},
                                                                 {700, 3, 2, 4}}) {
     const Shape scores{queries, keys};
     INFO(to_string(scores));
