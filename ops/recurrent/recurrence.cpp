@@ -1,4 +1,5 @@
-// The CPU kernels of the recurrence: at each step one product, and one pass over the gates.
+// The CPU kernels of the recurrence. Each step is one product and one pass over the gates. The products with
+// x and for the weights' gradients cover a stretch of steps at once, whose gates so never leave the cache.
 #include "ops/recurrent/recurrence.hpp"
 
 #include <algorithm>
@@ -10,19 +11,45 @@
 namespace spool::detail {
 namespace {
 
-/// The sizes of either op, whose first two inputs have them.
+using kernels::Gemm;
+using kernels::GemmOperands;
+using kernels::GemmShape;
+
+constexpr int64_t floats_in_line = 16;
+
+/// Steps that follow each other, from `first` on.
+struct Stretch {
+  int64_t first;
+  int64_t steps;
+};
+
+/// The sizes of either op, whose first three inputs have them.
 struct Sequence {
   explicit Sequence(const Call& call)
       : attrs(call.attrs.as<RecurrentAttrs>()),
         steps(call.in(0).shape[0]),
         batch(call.in(0).shape[1]),
-        hidden(call.in(1).shape[1]),
-        gates(call.in(1).shape[0]),
-        kept(kept_by(attrs.cell) * hidden) {}
+        inputs(call.in(1).shape[1]),
+        hidden(call.in(2).shape[1]),
+        gates(call.in(2).shape[0]),
+        kept(kept_by(attrs.cell) * hidden),
+        stride(((gates + floats_in_line - 1) / floats_in_line | 1) * floats_in_line) {
+    // Each stretch passes over the weights or their gradients, so larger ones need more rows to repay that.
+    const int64_t rows = std::clamp<int64_t>(gates * (inputs + hidden) / 1024, 64, 1024);
+    stretch = std::clamp<int64_t>(rows / std::max<int64_t>(batch, 1), 1, steps);
+  }
 
   bool has_c() const { return attrs.cell == Cell::lstm; }
-  /// The step that comes `i`th in the forward pass.
-  int64_t step(int64_t i) const { return attrs.reverse != 0 ? steps - 1 - i : i; }
+  bool has_two_shares() const { return attrs.cell == Cell::gru; }
+  /// What follows `done` steps of a pass.
+  Stretch stretch_after(int64_t done, bool descends) const {
+    const int64_t count = std::min(stretch, steps - done);
+    return {descends ? steps - done - count : done, count};
+  }
+  /// Of a whole stretch, and of the last.
+  std::array<int64_t, 2> stretch_rows() const {
+    return {stretch * batch, ((steps - 1) % stretch + 1) * batch};
+  }
   int64_t in_output(int64_t t, int64_t row) const {
     return (attrs.time_dim == 0 ? t * batch + row : row * steps + t) * hidden;
   }
@@ -32,12 +59,26 @@ struct Sequence {
     return state;
   }
 
+  GemmShape from_x(int64_t rows) const { return {rows, gates, inputs, {inputs, 1}, {1, inputs}, stride}; }
+  /// Gradients of gates times a weight of so many columns.
+  GemmShape through_weight(int64_t rows, int64_t columns) const {
+    return {rows, columns, gates, {stride, 1}, {columns, 1}, columns};
+  }
+  GemmShape for_weight(int64_t rows, int64_t columns, int64_t factor_stride) const {
+    return {gates, columns, rows, {1, stride}, {factor_stride, 1}, columns};
+  }
+  /// With a single 1 as the left factor.
+  GemmShape for_bias(int64_t rows) const { return {1, gates, rows, {0, 0}, {stride, 1}, gates}; }
+
   RecurrentAttrs attrs;
   int64_t steps;
   int64_t batch;
+  int64_t inputs;
   int64_t hidden;
-  int64_t gates;  ///< In floats for a row, as is the next.
+  int64_t gates;  ///< In floats for a row, as are the next two.
   int64_t kept;
+  int64_t stride;   ///< Of gates in scratch: an odd number of cache lines, which spreads them over the sets.
+  int64_t stretch;  ///< In steps.
 };
 
 /// Null stays null.
@@ -46,30 +87,53 @@ T* moved_by(T* array, int64_t offset) {
   return array != nullptr ? array + offset : nullptr;
 }
 
-/// One step's product and gates. The workers meet after each.
-struct StepWork {
-  StepWork(const Sequence& sequence, const kernels::Gemm& product)
-      : gemm(product),
-        cell(kernels::cell_kernels()[static_cast<size_t>(sequence.attrs.cell)]),
-        workers(workers_for(product.nanoseconds)) {}
+/// Shares products and rows among workers, who meet after each. Their scratch comes first.
+class Crew {
+ public:
+  Crew(const Sequence& s, const Gemm& step_product)
+      : cell(kernels::cell_kernels()[static_cast<size_t>(s.attrs.cell)]),
+        step_(step_product),
+        step_workers_(workers_for(step_product.nanoseconds)) {
+    prepare_for(step_product);
+  }
+  void prepare_for(const Gemm& gemm) {
+    workers_ = std::max({workers_, step_workers_, workers_for(gemm.nanoseconds)});
+    bytes_each_ = std::max(bytes_each_, gemm.scratch_bytes);
+  }
+  int64_t scratch_bytes() const { return workers_ * bytes_each_; }
+  float* after_scratch(const Buffers& b) const {
+    return static_cast<float*>(b.scratch) + scratch_bytes() / 4;
+  }
 
-  int64_t scratch_bytes() const { return workers * gemm.scratch_bytes; }
-  void multiply(const kernels::GemmOperands& operands, void* scratch) const {
-    parallel_for(workers, workers, [&](int64_t begin, int64_t end, int worker) {
-      for (int64_t part = begin; part < end; ++part)
-        gemm.run(operands, static_cast<std::byte*>(scratch) + worker * gemm.scratch_bytes, part, workers);
-    });
+  void multiply_step(const Buffers& b, const GemmOperands& operands) const {
+    share(step_, step_workers_, b, operands);
+  }
+  /// Plans again, since a kernel has no room for the plans of all its stretches.
+  void multiply(const Buffers& b, const GemmShape& shape, const GemmOperands& operands) const {
+    const Gemm gemm(shape);
+    share(gemm, std::min(workers_, workers_for(gemm.nanoseconds)), b, operands);
   }
   template <class Body>
   void each_row(int64_t batch, const Body& body) const {
-    parallel_for(workers, batch, [&](int64_t begin, int64_t end, int) {
+    parallel_for(step_workers_, batch, [&](int64_t begin, int64_t end, int) {
       for (int64_t row = begin; row < end; ++row) body(row);
     });
   }
 
-  kernels::Gemm gemm;
   kernels::CellKernels cell;
-  int workers;
+
+ private:
+  void share(const Gemm& gemm, int workers, const Buffers& b, const GemmOperands& operands) const {
+    parallel_for(workers, workers, [&](int64_t begin, int64_t end, int worker) {
+      for (int64_t part = begin; part < end; ++part)
+        gemm.run(operands, static_cast<std::byte*>(b.scratch) + worker * bytes_each_, part, workers);
+    });
+  }
+
+  Gemm step_;
+  int step_workers_;
+  int workers_ = 1;
+  int64_t bytes_each_ = 0;
 };
 
 void check_recurrence(const Call& call, ResultTypes& results) {
@@ -80,90 +144,143 @@ void check_recurrence(const Call& call, ResultTypes& results) {
   if (s.has_c()) results.add({s.batch, s.hidden}, DType::f32);
 }
 
-constexpr int64_t floats_in_line = 16;
-
-void turn_weights(const float* from, float* to, const Sequence& s, int64_t stride) {
+const float* turn_weights(const float* from, float* to, const Sequence& s) {
   for (int64_t first = 0; first < s.gates; first += floats_in_line) {
     const int64_t end = std::min(first + floats_in_line, s.gates);
     for (int64_t unit = 0; unit < s.hidden; ++unit) {
-      for (int64_t gate = first; gate < end; ++gate) to[unit * stride + gate] = from[gate * s.hidden + unit];
+      for (int64_t gate = first; gate < end; ++gate)
+        to[unit * s.stride + gate] = from[gate * s.hidden + unit];
+    }
+  }
+  return to;
+}
+
+void run_recurrence(const Sequence& s, const Crew& crew, bool turns, const Buffers& b) {
+  float *from_state = crew.after_scratch(b), *from_input = from_state + s.batch * s.stride;
+  const float* weights =
+      turns ? turn_weights(b.in<float>(2), from_input + s.stretch * s.batch * s.stride, s) : b.in<float>(2);
+  float* h = s.start(b.in<float>(5), b.out<float>(2));
+  float* c = s.has_c() ? s.start(b.in<float>(6), b.out<float>(3)) : nullptr;
+  float* all_kept = s.attrs.keeps != 0 ? b.out<float>(1) : nullptr;
+  const bool* live = b.in<bool>(7);
+  const bool descends = s.attrs.reverse != 0;
+  for (int64_t done = 0; done < s.steps; done += s.stretch) {
+    const Stretch stretch = s.stretch_after(done, descends);
+    crew.multiply(b, s.from_x(stretch.steps * s.batch),
+                  {.a = b.in<float>(0) + stretch.first * s.batch * s.inputs,
+                   .b = b.in<float>(1),
+                   .c = from_input,
+                   .column_bias = b.in<float>(3)});
+    for (int64_t i = 0; i < stretch.steps; ++i) {
+      const int64_t within = descends ? stretch.steps - 1 - i : i, t = stretch.first + within;
+      crew.multiply_step(b, {.a = h, .b = weights, .c = from_state, .column_bias = b.in<float>(4)});
+      crew.each_row(s.batch, [&](int64_t row) {
+        const int64_t place = t * s.batch + row;
+        float *output = b.out<float>(0) + s.in_output(t, row), *kept = moved_by(all_kept, place * s.kept);
+        if (live == nullptr || live[place]) {
+          return crew.cell.forward(
+              {from_input + (within * s.batch + row) * s.stride, from_state + row * s.stride,
+               h + row * s.hidden, moved_by(c, row * s.hidden), output, kept},
+              s.hidden);
+        }
+        std::fill_n(output, s.hidden, 0.0F);
+        if (kept != nullptr) std::fill_n(kept, s.kept, 0.0F);
+      });
     }
   }
 }
 
 void choose_recurrence(const Call& call, Kernel& kernel) {
   const Sequence s(call);
-  // An odd number of cache lines, so that the rows spread over the cache's sets.
-  const int64_t stride = ((s.gates + floats_in_line - 1) / floats_in_line | 1) * floats_in_line;
-  const kernels::Gemm as_given({s.batch, s.gates, s.hidden, {s.hidden, 1}, {1, s.hidden}, stride});
-  const kernels::Gemm turned({s.batch, s.gates, s.hidden, {s.hidden, 1}, {stride, 1}, stride});
+  const Gemm as_given({s.batch, s.gates, s.hidden, {s.hidden, 1}, {1, s.hidden}, s.stride});
+  const Gemm turned({s.batch, s.gates, s.hidden, {s.hidden, 1}, {s.stride, 1}, s.stride});
   // Turning the weights once takes about a nanosecond each, which enough steps repay.
   const bool turns = s.steps * (as_given.nanoseconds - turned.nanoseconds) > s.gates * s.hidden;
-  const StepWork work(s, turns ? turned : as_given);
-  kernel.scratch_bytes = work.scratch_bytes() + (s.batch + (turns ? s.hidden : 0)) * stride * 4;
-  kernel.multiply_adds = s.steps * s.batch * s.gates * s.hidden;
-  kernel.set([=](const Buffers& b) {
-    float* sums = static_cast<float*>(b.scratch) + work.scratch_bytes() / 4;
-    float* turned_weights = sums + s.batch * stride;
-    if (turns) turn_weights(b.in<float>(1), turned_weights, s, stride);
-    float* h = s.start(b.in<float>(3), b.out<float>(2));
-    float* c = s.has_c() ? s.start(b.in<float>(4), b.out<float>(3)) : nullptr;
-    float* all_kept = s.attrs.keeps != 0 ? b.out<float>(1) : nullptr;
-    const bool* live = b.in<bool>(5);
-    const kernels::GemmOperands operands{
-        .a = h, .b = turns ? turned_weights : b.in<float>(1), .c = sums, .column_bias = b.in<float>(2)};
-    for (int64_t i = 0; i < s.steps; ++i) {
-      work.multiply(operands, b.scratch);
-      work.each_row(s.batch, [&](int64_t row) {
-        const int64_t t = s.step(i), place = t * s.batch + row;
-        float *output = b.out<float>(0) + s.in_output(t, row), *kept = moved_by(all_kept, place * s.kept);
-        if (live == nullptr || live[place]) {
-          return work.cell.forward({b.in<float>(0) + place * s.gates, sums + row * stride, h + row * s.hidden,
-                                    moved_by(c, row * s.hidden), output, kept},
-                                   s.hidden);
-        }
-        std::fill_n(output, s.hidden, 0.0F);
-        if (kept != nullptr) std::fill_n(kept, s.kept, 0.0F);
-      });
-    }
-  });
+  Crew crew(s, turns ? turned : as_given);
+  for (const int64_t rows : s.stretch_rows()) crew.prepare_for(Gemm(s.from_x(rows)));
+  kernel.scratch_bytes =
+      crew.scratch_bytes() + ((1 + s.stretch) * s.batch + (turns ? s.hidden : 0)) * s.stride * 4;
+  kernel.multiply_adds = s.steps * s.batch * s.gates * (s.inputs + s.hidden);
+  kernel.set([=](const Buffers& b) { run_recurrence(s, crew, turns, b); });
 }
 
 void check_recurrence_backward(const Call& call, ResultTypes& results) {
   const Sequence s(call);
-  const Shape share{s.steps, s.batch, s.gates}, state{s.batch, s.hidden};
-  results.add(share, DType::f32);
-  results.add(state, DType::f32);
-  if (s.gates > s.hidden) results.add(s.has_c() ? state : share, DType::f32);
+  const Shape shapes[] = {{s.steps, s.batch, s.inputs}, call.in(1).shape, call.in(2).shape};
+  for (size_t i = 0; i < std::size(shapes); ++i)
+    results.add(s.attrs.wants(i) ? shapes[i] : Shape{0}, DType::f32);
+  results.add({s.has_two_shares() ? 2 : 1, s.gates}, DType::f32);
+  results.add({s.batch, s.hidden}, DType::f32);
+  if (s.has_c()) results.add({s.batch, s.hidden}, DType::f32);
+}
+
+/// From the gradients of a stretch's gates to those of x, the weights and the biases.
+void finish_stretch(const Sequence& s, const Crew& crew, const Buffers& b, const Stretch& stretch,
+                    bool is_first, const float* of_input, const float* of_state) {
+  const int64_t rows = stretch.steps * s.batch, place = stretch.first * s.batch;
+  const auto add = [&](const GemmShape& shape, const float* left, const float* right, float* total) {
+    crew.multiply(b, shape, {.a = left, .b = right, .c = total, .addend = is_first ? nullptr : total});
+  };
+  if (s.attrs.wants(0)) {
+    crew.multiply(b, s.through_weight(rows, s.inputs),
+                  {.a = of_input, .b = b.in<float>(1), .c = b.out<float>(0) + place * s.inputs});
+  }
+  if (s.attrs.wants(1))
+    add(s.for_weight(rows, s.inputs, s.inputs), of_input, b.in<float>(3) + place * s.inputs, b.out<float>(1));
+  if (s.attrs.wants(2))
+    add(s.for_weight(rows, s.hidden, s.kept), of_state, b.in<float>(0) + place * s.kept, b.out<float>(2));
+  const float one = 1;
+  add(s.for_bias(rows), &one, of_input, b.out<float>(3));
+  if (s.has_two_shares()) add(s.for_bias(rows), &one, of_state, b.out<float>(3) + s.gates);
+}
+
+void run_recurrence_backward(const Sequence& s, const Crew& crew, const Buffers& b) {
+  float* of_input = crew.after_scratch(b);
+  float* of_state = of_input + (s.has_two_shares() ? s.stretch * s.batch * s.stride : 0);
+  float* dh = s.start(b.in<float>(5), b.out<float>(4));
+  float* dc = s.has_c() ? s.start(b.in<float>(6), b.out<float>(5)) : nullptr;
+  const bool* live = b.in<bool>(7);
+  const bool descends = s.attrs.reverse == 0;
+  for (int64_t done = 0; done < s.steps; done += s.stretch) {
+    const Stretch stretch = s.stretch_after(done, descends);
+    for (int64_t i = 0; i < stretch.steps; ++i) {
+      const int64_t within = descends ? stretch.steps - 1 - i : i, t = stretch.first + within;
+      crew.each_row(s.batch, [&](int64_t row) {
+        const int64_t place = t * s.batch + row, gates = (within * s.batch + row) * s.stride;
+        if (live == nullptr || live[place]) {
+          return crew.cell.backward(
+              {b.in<float>(0) + place * s.kept, moved_by(b.in<float>(4), s.in_output(t, row)),
+               dh + row * s.hidden, moved_by(dc, row * s.hidden), of_input + gates, of_state + gates},
+              s.hidden);
+        }
+        for (float* share : {of_input, of_state}) std::fill_n(share + gates, s.gates, 0.0F);
+      });
+      crew.multiply_step(
+          b, {.a = of_state + within * s.batch * s.stride, .b = b.in<float>(2), .c = dh, .addend = dh});
+    }
+    finish_stretch(s, crew, b, stretch, done == 0, of_input, of_state);
+  }
 }
 
 void choose_recurrence_backward(const Call& call, Kernel& kernel) {
   const Sequence s(call);
-  const StepWork work(s, kernels::Gemm({s.batch, s.hidden, s.gates, {s.gates, 1}, {s.hidden, 1}, s.hidden}));
-  kernel.scratch_bytes = work.scratch_bytes();
-  kernel.multiply_adds = s.steps * s.batch * s.gates * s.hidden;
-  kernel.set([=](const Buffers& b) {
-    float* dh = s.start(b.in<float>(3), b.out<float>(1));
-    float* dc = s.has_c() ? s.start(b.in<float>(4), b.out<float>(2)) : nullptr;
-    float *of_input = b.out<float>(0), *of_state = b.out<float>(s.attrs.cell == Cell::gru ? 2 : 0);
-    const bool* live = b.in<bool>(5);
-    for (int64_t i = s.steps - 1; i >= 0; --i) {
-      const int64_t t = s.step(i);
-      work.each_row(s.batch, [&](int64_t row) {
-        const int64_t place = t * s.batch + row;
-        if (live == nullptr || live[place]) {
-          return work.cell.backward(
-              {b.in<float>(0) + place * s.kept, moved_by(b.in<float>(2), s.in_output(t, row)),
-               dh + row * s.hidden, moved_by(dc, row * s.hidden), of_input + place * s.gates,
-               of_state + place * s.gates},
-              s.hidden);
-        }
-        for (float* share : {of_input, of_state}) std::fill_n(share + place * s.gates, s.gates, 0.0F);
-      });
-      work.multiply({.a = of_state + t * s.batch * s.gates, .b = b.in<float>(1), .c = dh, .addend = dh},
-                    b.scratch);
-    }
-  });
+  if (s.batch == 0) {
+    return kernel.set(
+        [sizes = std::array{call.out(1).numel, call.out(2).numel, call.out(3).numel}](const Buffers& b) {
+          for (size_t i = 0; i < sizes.size(); ++i) std::fill_n(b.out<float>(i + 1), sizes[i], 0.0F);
+        });
+  }
+  Crew crew(s, Gemm(s.through_weight(s.batch, s.hidden)));
+  for (const int64_t rows : s.stretch_rows()) {
+    for (const GemmShape& shape : {s.through_weight(rows, s.inputs), s.for_weight(rows, s.inputs, s.inputs),
+                                   s.for_weight(rows, s.hidden, s.kept), s.for_bias(rows)})
+      crew.prepare_for(Gemm(shape));
+  }
+  kernel.scratch_bytes =
+      crew.scratch_bytes() + (s.has_two_shares() ? 2 : 1) * s.stretch * s.batch * s.stride * 4;
+  kernel.multiply_adds = call.out(0).numel * s.gates +
+                         s.steps * s.batch * (call.in(2).numel + call.out(1).numel + call.out(2).numel);
+  kernel.set([=](const Buffers& b) { run_recurrence_backward(s, crew, b); });
 }
 
 const OpRegistration recurrence_ops{&recurrence_op, &recurrence_backward_op};

@@ -1,14 +1,17 @@
-// What must go step by step in a recurrent layer: the product with the state, and the gates.
+// The two ops behind every recurrent layer. Their kernels are for f32.
 #pragma once
 #include "ops/internal/recurrent.hpp"
 
 namespace spool::detail {
 
 struct RecurrentAttrs {
+  bool wants(size_t input) const { return (wanted >> input & 1) != 0; }
+
   Cell cell;
-  int64_t time_dim;  ///< Of x, the output and their gradients. All else has the steps first.
+  int64_t time_dim;  ///< Of the layer's x and output. Here all but the output has the steps first.
   int64_t reverse;
-  int64_t keeps;  ///< A backward pass may follow.
+  int64_t keeps;       ///< A backward pass may follow.
+  int64_t wanted = 0;  ///< Of that pass: a bit for each input that needs a gradient.
 };
 
 /// How many vectors a step keeps for the backward pass. They are h before the step, and then
@@ -17,13 +20,14 @@ struct RecurrentAttrs {
 /// - otherwise h after the step.
 constexpr int64_t kept_by(Cell cell) { return cell == Cell::lstm ? 6 : cell == Cell::gru ? 5 : 2; }
 
-/// Inputs: the input's share of the gates, weight_hh, bias_hh, h, c, live. Results: the output; what is kept,
-/// [steps, batch, kept_by * hidden] or else [0]; the last h; an LSTM's last c. The kernel is for f32.
+/// Inputs: as for recur(). Results: the output; what is kept, [steps, batch, kept_by * hidden] or else [0];
+/// the last h; an LSTM's last c.
 extern const Op recurrence_op;
 TensorList unroll_recurrence(Inputs in, const Attrs& attrs);
 
-/// Inputs: what was kept, weight_hh, the gradients of the output, h and c, each of which may be absent, and
-/// live. Results: the gradients of the input's share, of h, and of an LSTM's c or of a GRU's state's share.
+/// Inputs: what was kept, weight_ih, weight_hh, x if weight_ih is wanted, the gradients of the output, h and
+/// c, each of which may be absent, and live. Results: the gradients of x and of the two weights, each [0]
+/// unless wanted; of the biases, as two rows for a GRU and else one for both; of h; of an LSTM's c.
 extern const Op recurrence_backward_op;
 TensorList unroll_recurrence_backward(Inputs in, const Attrs& attrs);
 

@@ -1,8 +1,6 @@
-// A layer as products over all steps at once, around the recurrence.
+// The layers' ops and their backward rule.
 #include "ops/internal/recurrent.hpp"
 
-#include <spool/ops/matmul.hpp>
-#include <spool/ops/reduce.hpp>
 #include <spool/ops/views.hpp>
 
 #include "core/internal/apply.hpp"
@@ -17,12 +15,12 @@ TensorList by_kernel_if_f32(const Op& op, Inputs inputs, const Attrs& attrs) {
 }
 
 Tensor steps_first(const Tensor& x, const Attrs& attrs) {
-  return attrs.as<RecurrentAttrs>().time_dim == 0 ? x : transpose(x, 0, 1).contiguous();
+  return attrs.as<RecurrentAttrs>().time_dim == 0 ? x : transpose(x, 0, 1);
 }
 
 TensorList compose_recurrent(Inputs in, const Attrs& attrs) {
-  const Tensor from_input = linear(steps_first(in[0], attrs), in[1], in[3]);
-  return by_kernel_if_f32(recurrence_op, {from_input, in[2], in[4], in[5], in[6], in[7]}, attrs);
+  return by_kernel_if_f32(
+      recurrence_op, {steps_first(in[0], attrs), in[1], in[2], in[3], in[4], in[5], in[6], in[7]}, attrs);
 }
 
 /// What the steps kept has no history, so a higher derivative runs them again.
@@ -34,24 +32,21 @@ Tensor kept_steps(const Backward& b) {
 }
 
 void recurrent_backward(Backward& b) {
-  const auto& attrs = b.attrs().as<RecurrentAttrs>();
-  const bool is_lstm = attrs.cell == Cell::lstm, is_gru = attrs.cell == Cell::gru;
-  const Tensor kept = kept_steps(b);
+  auto attrs = b.attrs().as<RecurrentAttrs>();
+  for (size_t i = 0; i < b.input_count(); ++i) attrs.wanted |= b.wants(i) ? bits(i) : 0;
+  const bool has_c = attrs.cell == Cell::lstm;
   const TensorList d = by_kernel_if_f32(
       recurrence_backward_op,
-      {kept, b.input(2), b.grad(0), b.grad(2), is_lstm ? b.grad(3) : Tensor(), b.input(7)}, attrs);
-  const Tensor of_input = flatten(d[0], 0, 1), of_state = is_gru ? flatten(d[2], 0, 1) : of_input;
-  const auto of_weight = [](const Tensor& share, const Tensor& factor) {
-    return matmul(transpose(share, 0, 1), flatten(factor, 0, 1));
-  };
-  if (b.wants(0)) b.set(0, transpose(matmul(d[0], b.input(1)), 0, attrs.time_dim));
-  if (b.wants(1)) b.set(1, of_weight(of_input, steps_first(b.input(0), attrs)));
-  if (b.wants(2)) b.set(2, of_weight(of_state, slice(kept, 2, 0, b.shape(2)[1])));
-  const Tensor of_bias = b.wants(3) ? sum(of_input, 0) : Tensor();
-  b.set(3, of_bias);
-  if (b.wants(4)) b.set(4, of_bias.defined() && !is_gru ? of_bias : sum(of_state, 0));
-  b.set(5, d[1]);
-  if (is_lstm) b.set(6, d[2]);
+      {kept_steps(b), b.input(1), b.input(2), b.wants(1) ? steps_first(b.input(0), attrs) : Tensor(),
+       b.grad(0), b.grad(2), has_c ? b.grad(3) : Tensor(), b.input(7)},
+      attrs);
+  if (b.wants(0)) b.set(0, steps_first(d[0], attrs));
+  b.set(1, d[1]);
+  b.set(2, d[2]);
+  if (b.wants(3)) b.set(3, select(d[3], 0, 0));
+  if (b.wants(4)) b.set(4, select(d[3], 0, -1));
+  b.set(5, d[4]);
+  if (has_c) b.set(6, d[5]);
 }
 
 constexpr Op recurrent_layer(const char* name) {

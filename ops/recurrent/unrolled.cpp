@@ -5,6 +5,7 @@
 #include <spool/ops/create.hpp>
 #include <spool/ops/math.hpp>
 #include <spool/ops/matmul.hpp>
+#include <spool/ops/reduce.hpp>
 #include <spool/ops/views.hpp>
 
 #include "core/internal/apply.hpp"
@@ -88,14 +89,14 @@ struct LiveRows {
 }  // namespace
 
 TensorList unroll_recurrence(Inputs in, const Attrs& attrs) {
-  const auto [cell, time_dim, reverse, keeps] = attrs.as<RecurrentAttrs>();
-  Tensor h = in[3], c = in[4];
-  Vectors steps = unbind(in[0], 0), kept(steps.size());
+  const auto [cell, time_dim, reverse, keeps, wanted] = attrs.as<RecurrentAttrs>();
+  Tensor h = in[5], c = in[6];
+  Vectors steps = unbind(linear(in[0], in[1], in[3]), 0), kept(steps.size());
   for (size_t i = 0; i < steps.size(); ++i) {
     const size_t t = reverse != 0 ? steps.size() - 1 - i : i;
-    const LiveRows if_live(in[5], t);
+    const LiveRows if_live(in[7], t);
     Tensor next_h = h, next_c = c;
-    const Vectors parts = advance_cell(cell, steps[t], linear(h, in[1], in[2]), next_h, next_c);
+    const Vectors parts = advance_cell(cell, steps[t], linear(h, in[2], in[4]), next_h, next_c);
     if (keeps != 0) kept[t] = cat(parts, -1);
     steps[t] = if_live(next_h, 0);
     h = if_live(next_h, h);
@@ -106,27 +107,41 @@ TensorList unroll_recurrence(Inputs in, const Attrs& attrs) {
   return results;
 }
 
-TensorList unroll_recurrence_backward(Inputs in, const Attrs& attrs) {
-  const auto [cell, time_dim, reverse, keeps] = attrs.as<RecurrentAttrs>();
+TensorList unroll_recurrence_backward(Inputs in, const Attrs& settings) {
+  const auto& attrs = settings.as<RecurrentAttrs>();
+  const Cell cell = attrs.cell;
+  const int64_t hidden = in[2].size(1);
+  const auto nothing = [&](const Shape& shape) { return zeros(shape, in[0].dtype(), in[0].device()); };
   const auto or_zeros = [&](const Tensor& given) {
-    return given.defined() ? given : zeros({in[0].size(1), in[1].size(1)}, in[0].dtype(), in[0].device());
+    return given.defined() ? given : nothing({in[0].size(1), hidden});
   };
-  Tensor dh = or_zeros(in[3]), dc = cell == Cell::lstm ? or_zeros(in[4]) : Tensor();
-  const Vectors kept = unbind(in[0], 0), of_output = in[2].defined() ? unbind(in[2], time_dim) : Vectors();
+  Tensor dh = or_zeros(in[5]), dc = cell == Cell::lstm ? or_zeros(in[6]) : Tensor();
+  const Vectors kept = unbind(in[0], 0),
+                of_output = in[4].defined() ? unbind(in[4], attrs.time_dim) : Vectors();
   Vectors of_input(kept.size()), of_state(kept.size());
   for (size_t i = 0; i < kept.size(); ++i) {
-    const size_t t = reverse != 0 ? i : kept.size() - 1 - i;
-    const LiveRows if_live(in[5], t);
+    const size_t t = attrs.reverse != 0 ? i : kept.size() - 1 - i;
+    const LiveRows if_live(in[7], t);
     const Tensor arriving = if_live(of_output.empty() ? dh : dh + of_output[t], 0);
     const Retreat d = retreat_cell(cell, chunk(kept[t], kept_by(cell), -1), arriving, if_live(dc, 0));
     of_input[t] = d.from_input;
     of_state[t] = d.from_state;
-    const Tensor through_weights = matmul(d.from_state, in[1]);
+    const Tensor through_weights = matmul(d.from_state, in[2]);
     dh = if_live(d.h.defined() ? through_weights + d.h : through_weights, dh);
     dc = if_live(d.c, dc);
   }
-  TensorList results{stack(of_input), dh};
-  if (gates_of(cell) > 1) results.push_back(cell == Cell::lstm ? dc : stack(of_state));
+
+  const Tensor input_share = stack(of_input), state_share = cell == Cell::gru ? stack(of_state) : input_share;
+  const auto of_weight = [](const Tensor& share, const Tensor& factor) {
+    return matmul(transpose(flatten(share, 0, 1), 0, 1), flatten(factor, 0, 1));
+  };
+  Vectors of_biases{sum(input_share, {0, 1})};
+  if (cell == Cell::gru) of_biases.push_back(sum(state_share, {0, 1}));
+  TensorList results{attrs.wants(0) ? matmul(input_share, in[1]) : nothing({0}),
+                     attrs.wants(1) ? of_weight(input_share, in[3]) : nothing({0}),
+                     attrs.wants(2) ? of_weight(state_share, slice(in[0], 2, 0, hidden)) : nothing({0}),
+                     stack(of_biases), dh};
+  if (cell == Cell::lstm) results.push_back(dc);
   return results;
 }
 

@@ -77,8 +77,10 @@ TEST_CASE("recurrent kernels agree with f64 at sizes that fill vectors, with the
     CAPTURE(batch);
     const Tensor x = randn({batch, steps, 5}), lengths = remainder(arange(batch) * 7 + steps, steps + 1);
     const auto run = [&](DType dtype) {
-      const Tensor y = joined(layer.to(dtype)(x.to(dtype), {}, lengths));
-      std::vector<Tensor> found = grad(mean(exp(y)) * 100, layer.parameters());
+      std::vector<Tensor> leaves = layer.to(dtype).parameters();
+      leaves.push_back(x.to(dtype).detach().requires_grad_());
+      const Tensor y = joined(layer(leaves.back(), {}, lengths));
+      std::vector<Tensor> found = grad(mean(exp(y)) * 100, leaves);
       for (Tensor& gradient : found) gradient = flatten(gradient);
       found.push_back(y.detach());
       return cat(found);
@@ -100,6 +102,20 @@ TEST_CASE("recurrent layers give the same bits with and without a gradient") {
   const Tensor x = randn({4, 2, 3}), with = joined(lstm(x));
   const NoGrad no_grad;
   CHECK(same_bits(joined(lstm(x)), with));
+}
+
+TEST_CASE("recurrent biases get gradients of their own, also compiled") {
+  const nn::LSTM lstm(2, 3);
+  const nn::RecurrentWeights& w = lstm.weights[0];
+  const Tensor x = randn({4, 2, 2}), expected = grad(sum(lstm(x).output), {w.bias_hh})[0];
+  const auto accumulate = [&] {
+    lstm.zero_grad();
+    for (int i = 0; i < 2; ++i) sum(lstm(x).output).backward();
+    w.bias_ih.grad() *= 3;
+    return stack({w.bias_ih.grad(), w.bias_hh.grad()});
+  };
+  CHECK(is_close(accumulate(), stack({6 * expected, 2 * expected})));
+  CHECK(is_close(compile(accumulate)(), stack({6 * expected, 2 * expected})));
 }
 
 TEST_CASE("recurrent cells take sparse inputs and weights") {
@@ -159,7 +175,10 @@ TEST_CASE("recurrent dropout acts between layers, while training") {
 
 TEST_CASE("recurrent layers refuse inputs and states that do not fit") {
   const nn::LSTM lstm(2, 3);
-  CHECK(lstm(zeros({4, 0, 2})).output.shape() == Shape{4, 0, 3});
+  const Tensor of_no_rows = lstm(zeros({4, 0, 2})).output;
+  CHECK(of_no_rows.shape() == Shape{4, 0, 3});
+  for (const Tensor& gradient : grad(sum(of_no_rows), lstm.parameters()))
+    CHECK(same_bits(gradient, zeros_like(gradient)));
   CHECK(refuses([&] { lstm(zeros({4, 1, 5})); }, {"LSTM", "size 2", "[4, 1, 5]"}));
   CHECK(refuses([&] { lstm(zeros({0, 1, 2})); }, {"no steps"}));
   CHECK(refuses([&] { lstm(zeros({4, 1, 2}, DType::f64)); }, {"f64", "f32"}));

@@ -74,7 +74,10 @@ def main() -> None:
         "gru padded": record(nn.GRU(2, 3, bidirectional=True), (5, 3, 2), (2, 3, 3), [4, 1, 3]),
         "rnn": record(nn.RNN(2, 3, bias=False, batch_first=True), (2, 4, 2), None),
         "rnn padded": record(
-            nn.RNN(3, 2, num_layers=2, nonlinearity="relu", bidirectional=True), (4, 3, 3), (4, 3, 2), [4, 2, 3]
+            nn.RNN(3, 2, num_layers=2, nonlinearity="relu", bidirectional=True),
+            (4, 3, 3),
+            (4, 3, 2),
+            [4, 2, 3],
         ),
     }
     tensors = {
