@@ -14,6 +14,8 @@ struct ProductAttrs {
 /// (a [..., m, k], b [..., k, n], optional contiguous bias [n]) -> [..., m, n], all f32 or all f64. The
 /// operands have any strides, and their leading dims broadcast.
 extern const Op product_op;
+/// (f32 a [m, k], f16 or bf16 b, f32 bias or none) -> f32 [m, n]. Only b may be transposed, and no size is 0.
+extern const Op half_product_op;
 
 /// A call of product_op as `count` products of one shape. Leading dims that only continue the rows of A and
 /// of the result are folded into `shape.m`. The results follow each other in memory, unless a CPU pass has

@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "core/internal/apply.hpp"
+#include "core/internal/dtypes.hpp"
 #include "core/internal/parallel.hpp"
 #include "ops/internal/sparse/dispatch.hpp"
 #include "ops/matmul/kernels/gemm_f64.hpp"
@@ -100,13 +101,24 @@ void choose_product(const Call& call, Kernel& kernel) {
   });
 }
 
-Tensor product(const Tensor& a, bool transposes_a, const Tensor& b, bool transposes_b,
-               const Tensor& bias = {}) {
-  return apply_op(product_op, {a, b, bias}, ProductAttrs{transposes_a, transposes_b});
-}
-
 /// All leading dims as more rows.
 Tensor stack_rows(const Tensor& x) { return x.dim() == 2 ? x : flatten(x, 0, -2); }
+
+Tensor product_with_half(const Tensor& a, const Tensor& b, bool transposes_b, const Tensor& bias) {
+  const bool is_view = !b.is_contiguous() && b.strides()[0] == 1;
+  const Tensor y = apply_op(half_product_op,
+                            {stack_rows(a).to(DType::f32), is_view ? transpose(b, 0, 1) : b,
+                             bias.defined() ? bias.to(DType::f32) : bias},
+                            ProductAttrs{0, transposes_b != is_view});
+  return reshape(y, a.shape().replaced(a.dim() - 1, y.size(1))).to(a.dtype());
+}
+
+Tensor product(const Tensor& a, bool transposes_a, const Tensor& b, bool transposes_b,
+               const Tensor& bias = {}) {
+  if (is_half(impl(b).type.dtype) && b.dim() == 2 && !transposes_a && a.numel() > 0 && b.numel() > 0)
+    return product_with_half(a, b, transposes_b, bias);
+  return apply_op(product_op, {a, b, bias}, ProductAttrs{transposes_a, transposes_b});
+}
 
 /// Each gradient is one product that comes out in its operand's own layout.
 void product_backward(Backward& backward) {

@@ -196,6 +196,7 @@ TEST_CASE("table: every op is registered, and run by some row" *
     const detail::ScopedValue observing(detail::context.observer, &seen);
     for_each_case([](const Row& row, const Case& inputs) {
       result_and_gradients(row, draw_leaves(row, inputs, DType::f32));
+      if (row.all_floats) run(row, draw_leaves(row, inputs, DType::bf16));
       if (has_f64_derivatives(row, inputs)) check_along_directions(row, inputs, true);
     });
   }
