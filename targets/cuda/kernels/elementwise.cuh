@@ -134,7 +134,7 @@ void run_elementwise(Job& job) {
       steps.push_back({member.op, parameters_of(member.attrs), inputs, result});
   } else {
     steps.push_back({&call.op, parameters_of(call.attrs), {}, static_cast<uint8_t>(call.inputs.size())});
-    std::iota(steps[0].inputs.begin(), steps[0].inputs.begin() + call.inputs.size(), 0);
+    for (uint8_t i = 0; i < steps[0].result; ++i) steps[0].inputs.at(i) = i;
   }
   map_elements(job, operands, call.inputs.size(), steps);
 }
