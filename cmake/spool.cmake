@@ -15,6 +15,7 @@ set(features targets/c/ "ops/(attention|norm|recurrent)/" "nn/layers/(attention|
              nn/quantize/ "nn/train/(fit|replicas)")
 list(APPEND features "autograd/src/(anomaly|checkpoint|custom_op|draw|gradcheck|host_call|jacobian)" "nn/optim/(clip|schedules)"
                      "ops/index/(kernels/)?embedding" "ops/shape/(eigen|pad)" compiler/replay/describe)
+list(APPEND features ops/linalg/ ops/resample/ "nn/layers/(transformer|upsample)")
 set(common_sources ${sources})
 foreach(feature ${features})
   list(FILTER common_sources EXCLUDE REGEX "^${feature}")
@@ -64,6 +65,8 @@ if(SPOOL_OPENBLAS)
   spool_installed_needs(spool LIBS ${openblas_LDFLAGS})
 endif()
 set_property(SOURCE ${openmp_sources} ${openblas_sources} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+# See ops/internal/private_eigen.hpp.
+set_property(SOURCE ops/linalg/routines.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 foreach(target ${both})
   target_link_libraries(${target} PRIVATE ${optional_libraries})
 endforeach()

@@ -11,12 +11,19 @@ namespace {
 using detail::setting_text;
 
 template <class Options>
+detail::Borders borders_for(const char* who, Size2d size, const Options& options) {
+  return detail::borders_of(who, {size, options.stride, options.padding, options.dilation});
+}
+
+template <class Options>
 void check_settings(const char* who, int64_t in, int64_t out, Size2d size, const Options& options) {
   if (in < 1 || out < 1 || options.groups < 1 || in % options.groups != 0 || out % options.groups != 0) {
     detail::fail(who, "channels must be positive multiples of groups, got {} in and {} out with groups = {}",
                  in, out, options.groups);
   }
-  detail::check_windows(who, {size, options.stride, options.padding, options.dilation});
+  if constexpr (requires { options.output_padding; })
+    detail::require_at_least(who, "padding", Size2d(options.padding), 0);
+  borders_for(who, size, options);
 }
 
 /// As in PyTorch, the fan-in is that of the weight's first sub-tensor, for a transposed convolution too.
@@ -56,9 +63,9 @@ Conv1d::Conv1d(int64_t in_channels, int64_t out_channels, int64_t kernel_size, c
 
 Tensor Conv1d::forward(const Tensor& x) const {
   const bool zeros = options_.padding_mode == PadMode::constant;
-  const int64_t padding = options_.padding;
-  return conv1d(zeros ? x : pad(x, {padding, padding}, {.mode = options_.padding_mode}), weight, bias,
-                {options_.stride, zeros ? padding : 0, options_.dilation, options_.groups});
+  const auto [before, after] = borders_for("Conv1d", weight.size(-1), options_);
+  return conv1d(zeros ? x : pad(x, {before.width, after.width}, {.mode = options_.padding_mode}), weight,
+                bias, {options_.stride, zeros ? options_.padding : 0, options_.dilation, options_.groups});
 }
 
 void Conv1d::members(Members& members) { list(members, weight, bias); }
@@ -81,9 +88,11 @@ Conv2d::Conv2d(int64_t in_channels, int64_t out_channels, Size2d kernel_size, co
 
 Tensor Conv2d::forward(const Tensor& x) const {
   const bool zeros = options_.padding_mode == PadMode::constant;
-  const auto [rows, columns] = options_.padding;
-  return conv2d(zeros ? x : pad(x, {columns, columns, rows, rows}, {.mode = options_.padding_mode}), weight,
-                bias,
+  const auto [before, after] = borders_for("Conv2d", detail::plane_size(weight), options_);
+  return conv2d(zeros ? x
+                      : pad(x, {before.width, after.width, before.height, after.height},
+                            {.mode = options_.padding_mode}),
+                weight, bias,
                 {options_.stride, zeros ? options_.padding : 0, options_.dilation, options_.groups,
                  options_.image_size});
 }
@@ -94,6 +103,27 @@ std::string Conv2d::settings() const {
   return settings_text(weight.size(1) * options_.groups, weight.size(0), detail::plane_size(weight),
                        options_) +
          mode_text(options_.padding_mode) + setting_text("image_size", options_.image_size, 0);
+}
+
+ConvTranspose1d::ConvTranspose1d(int64_t in_channels, int64_t out_channels, int64_t kernel_size,
+                                 const ConvTranspose1dOptions& options)
+    : options_(options) {
+  check_settings("ConvTranspose1d", in_channels, out_channels, kernel_size, options);
+  initialise(weight, bias, {in_channels, out_channels / options.groups, kernel_size}, out_channels,
+             options.bias);
+}
+
+Tensor ConvTranspose1d::forward(const Tensor& x) const {
+  return conv_transpose1d(
+      x, weight, bias,
+      {options_.stride, options_.padding, options_.output_padding, options_.groups, options_.dilation});
+}
+
+void ConvTranspose1d::members(Members& members) { list(members, weight, bias); }
+
+std::string ConvTranspose1d::settings() const {
+  return settings_text(weight.size(0), weight.size(1) * options_.groups, weight.size(2), options_) +
+         setting_text("output_padding", options_.output_padding, 0);
 }
 
 ConvTranspose2d::ConvTranspose2d(int64_t in_channels, int64_t out_channels, Size2d kernel_size,

@@ -2,7 +2,9 @@
 #include <spool/ops/arithmetic.hpp>
 #include <spool/ops/create.hpp>
 #include <spool/ops/norm.hpp>
+#include <spool/ops/reduce.hpp>
 #include <spool/ops/softmax.hpp>
+#include <spool/ops/views.hpp>
 
 #include <algorithm>
 
@@ -117,6 +119,48 @@ Tensor BatchNorm2d::forward(const Tensor& x) const {
   return normalize("BatchNorm2d", x, is_training());
 }
 std::string BatchNorm2d::settings() const { return std::to_string(num_features_); }
+
+GroupNorm::GroupNorm(int64_t num_groups, int64_t num_channels, GroupNormOptions options)
+    : num_groups_(num_groups), num_channels_(num_channels), eps_(options.eps) {
+  check_norm_settings("GroupNorm", {num_groups, num_channels}, options.eps);
+  if (num_channels % num_groups != 0)
+    fail("GroupNorm", "num_channels must be a multiple of num_groups, got {} and {}", num_channels,
+         num_groups);
+  if (options.affine) {
+    weight = ones({num_channels}).requires_grad_();
+    bias = zeros({num_channels}).requires_grad_();
+  }
+}
+Tensor GroupNorm::forward(const Tensor& x) const {
+  return group_norm(x, num_groups_, weight, bias, {.eps = eps_});
+}
+void GroupNorm::members(Members& members) {
+  members.parameter("weight", weight);
+  members.parameter("bias", bias);
+}
+std::string GroupNorm::settings() const { return fmt::format("{}, {}", num_groups_, num_channels_); }
+
+InstanceNormState::InstanceNormState(const char* who, int64_t num_features, InstanceNormOptions options)
+    : BatchNormState(who, num_features,
+                     {options.eps, options.momentum, options.affine, options.track_running_stats}) {}
+
+Tensor InstanceNormState::normalize_each(const char* who, const Tensor& x, int64_t dims,
+                                         bool training) const {
+  detail::require_defined(who, x);
+  if ((x.dim() != dims + 1 && x.dim() != dims + 2) || x.size(-dims - 1) != num_features_)
+    fail(who, "needs {} channels before {} spatial dims, got {}", num_features_, dims, x.shape());
+  if (x.dim() == dims + 1) return squeeze(normalize_each(who, unsqueeze(x, 0), dims, training), 0);
+  if (running_mean.defined() && !training) return normalize(who, x, false);
+  if (x.shape().erased(0).numel() < 2 * num_features_)
+    fail(who, "needs more than one value per channel, got {}", x.shape());
+  const Tensor y = group_norm(x, num_features_, weight, bias, {.eps = options_.eps});
+  if (running_mean.defined() && x.size(0) > 0) {
+    const Tensor values = flatten(x.detach(), 2).to(running_mean.dtype());
+    lerp_(running_mean, mean(values, {0, 2}), options_.momentum.value_or(0));
+    lerp_(running_var, mean(var(values, 2), 0), options_.momentum.value_or(0));
+  }
+  return y;
+}
 
 Tensor Softmax::forward(const Tensor& x) const { return softmax(x, dim_); }
 std::string Softmax::settings() const { return std::to_string(dim_); }

@@ -7,6 +7,7 @@
 namespace spool::detail {
 
 inline std::string size_text(Size2d size) {
+  if (size == same_padding) return "same";
   const std::string height = std::to_string(size.height);
   return size.height == size.width ? height : "{" + height + ", " + std::to_string(size.width) + "}";
 }

@@ -1,5 +1,7 @@
 #include <spool/nn/containers.hpp>
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "core/internal/fail.hpp"
@@ -52,6 +54,13 @@ int64_t ModuleSequence::size() const {
 }
 
 Module& ModuleSequence::operator[](int64_t index) const { return *layers_[position(index)]; }
+
+Module& ModuleSequence::operator[](std::string_view name) const {
+  const int64_t index = std::find(names_.begin(), names_.end(), name) - names_.begin();
+  if (index == size())
+    fail("layer list", "has no layer \"{}\", only [{}]", name, fmt::format("{}", fmt::join(names_, ", ")));
+  return (*this)[index];
+}
 
 size_t ModuleSequence::position(int64_t index) const {
   if (index < -size() || index >= size())

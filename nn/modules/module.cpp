@@ -138,6 +138,19 @@ std::vector<NamedModule> Module::named_children() const {
 }
 std::vector<NamedModule> Module::named_modules() const { return Tree(*this).modules; }
 
+Module& Module::get_submodule(std::string_view path) const {
+  const Module* nearest = this;
+  for (const NamedModule& entry : named_modules()) {
+    if (entry.name == path) return *entry.module;
+    if (path.starts_with(entry.name + ".")) nearest = entry.module;
+  }
+  std::string names;
+  for (const NamedModule& child : nearest->named_children())
+    names += (names.empty() ? "" : ", ") + child.name;
+  fail(type_name(), "has no module \"{}\"; the {} on the way has the children [{}]", path,
+       nearest->type_name(), names);
+}
+
 StateDict Module::state_dict() const {
   StateDict state;
   for (const Slot& slot : Tree(*this).slots) {

@@ -19,6 +19,7 @@
 #include "nn/modules/mode_scope.hpp"
 #include "nn/modules/option_checks.hpp"
 #include "nn/quantize/int8_layers.hpp"
+#include "ops/internal/windows.hpp"
 
 namespace spool::detail {
 namespace {
@@ -65,6 +66,12 @@ std::optional<FakeInt8> fake_form_of(const Module& layer) {
   if (!fake.weight.defined() || fake.weight.numel() == 0) return {};
   if (fake.weight.numel() / fake.weight.size(0) > max_int8_terms) return {};
   fake.layer.text = nn::to_string(layer);
+  if (spool::Conv2dOptions& conv = fake.layer.conv; fake.layer.dims > 0) {
+    const Size2d window{fake.layer.dims == 2 ? fake.weight.size(2) : 1, fake.weight.size(-1)};
+    const auto [before, after] = borders_of("quantize", {window, conv.stride, conv.padding, conv.dilation});
+    if (before != after) return {};
+    conv.padding = before;
+  }
   fake.range = tensor<float>({INFINITY, -INFINITY}, {2}).to(fake.weight.device());
   fake.train(layer.is_training());
   return fake;

@@ -65,6 +65,18 @@ void check_bias(const char* who, const Tensor& bias, int64_t channels, DType dty
   if (bias.dtype() != dtype) fail(who, "dtypes differ: input {}, bias {}", dtype, bias.dtype());
 }
 
+/// Calls `run(attrs)`. The kernels pad both sides alike, so under same_padding the result may start with a
+/// row or a column too many.
+template <class Run>
+Tensor within_borders(const char* who, Size2d image, Size2d window, Conv2dOptions options, const Run& run) {
+  const auto [before, after] = borders_of(who, {window, options.stride, options.padding, options.dilation});
+  options.padding = after;
+  const Tensor y = run(attrs_for(who, image, window, options));
+  if (before == after) return y;
+  return slice(slice(y, 2, after.height - before.height, y.size(2)), 3, after.width - before.width, y.size(3))
+      .clone();
+}
+
 /// Over the last one or two dims.
 Tensor convolve(const char* who, int64_t dims, const Tensor& x, const Tensor& weight, const Tensor& bias,
                 const Conv2dOptions& options) {
@@ -73,8 +85,8 @@ Tensor convolve(const char* who, int64_t dims, const Tensor& x, const Tensor& we
   check_channels(who, x, weight, weight.size(1) * options.groups, options.groups);
   check_bias(who, bias, weight.size(0), x.dtype());
   const Tensor filters = dims == 1 ? unsqueeze(weight, 2) : weight;
-  const ConvAttrs attrs = attrs_for(who, plane_size(images), plane_size(filters), options);
-  return from_images(apply_op(conv_op, {images, filters, bias}, attrs), x, dims);
+  const auto run = [&](const ConvAttrs& attrs) { return apply_op(conv_op, {images, filters, bias}, attrs); };
+  return from_images(within_borders(who, plane_size(images), plane_size(filters), options, run), x, dims);
 }
 
 Tensor convolve_flattened(const Tensor& x, const Tensor& weight, const Tensor& bias,
@@ -85,9 +97,42 @@ Tensor convolve_flattened(const Tensor& x, const Tensor& weight, const Tensor& b
   const Size2d size = options.image_size;
   const int64_t channels = weight.size(1) * options.groups;
   check_flattened_images(who, x, channels, size);
-  const ConvAttrs attrs = attrs_for(who, size, plane_size(weight), options);
-  if (x.is_sparse()) return conv_csr(x, weight, bias, attrs);
-  return apply_op(conv_op, {reshape(x, {x.size(0), channels, size.height, size.width}), weight, bias}, attrs);
+  return within_borders(who, size, plane_size(weight), options, [&](const ConvAttrs& attrs) {
+    if (x.is_sparse()) return conv_csr(x, weight, bias, attrs);
+    return apply_op(conv_op, {reshape(x, {x.size(0), channels, size.height, size.width}), weight, bias},
+                    attrs);
+  });
+}
+
+Tensor convolve_transposed(const char* who, int64_t dims, const Tensor& x, const Tensor& weight,
+                           const Tensor& bias, const ConvTranspose2dOptions& options) {
+  check_weight(who, x, weight, dims + 2, options.groups);
+  const Tensor images = as_images(who, x, dims);
+  check_channels(who, x, weight, weight.size(0), options.groups);
+  check_bias(who, bias, weight.size(1) * options.groups, x.dtype());
+  const Size2d given = plane_size(images);
+  const Tensor filters = dims == 1 ? unsqueeze(weight, 2) : weight;
+  const Size2d window = plane_size(filters);
+  check_windows(who, {window, options.stride, options.padding, options.dilation});
+  require_at_least(who, "output_padding", options.output_padding, 0);
+
+  const auto grown = [&](int64_t Size2d::*side) {
+    const int64_t extra = options.output_padding.*side;
+    const int64_t stride = options.stride.*side;
+    const int64_t dilation = options.dilation.*side;
+    if (extra >= stride && extra >= dilation) {
+      fail(who, "output_padding must be below the stride or the dilation, got {} with {} and {}", extra,
+           stride, dilation);
+    }
+    const int64_t size =
+        (given.*side - 1) * stride + dilation * (window.*side - 1) + 1 + extra - 2 * (options.padding.*side);
+    if (size < 1) fail(who, "a padding of {} leaves no result for {}", options.padding.*side, x.shape());
+    return size;
+  };
+  const Size2d image{grown(&Size2d::height), grown(&Size2d::width)};
+  const ConvAttrs attrs{options.stride, options.padding, options.dilation, options.groups, image, window,
+                        given};
+  return from_images(apply_op(conv_input_grad_op, {images, filters, bias}, attrs), x, dims);
 }
 
 }  // namespace
@@ -156,36 +201,16 @@ Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const C
   return detail::convolve("conv2d", 2, x, weight, bias, options);
 }
 
+Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                        const ConvTranspose1dOptions& options) {
+  const auto [stride, padding, extra, groups, dilation] = options;
+  return detail::convolve_transposed("conv_transpose1d", 1, x, weight, bias,
+                                     {{1, stride}, {0, padding}, {0, extra}, groups, {1, dilation}});
+}
+
 Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
                         const ConvTranspose2dOptions& options) {
-  using namespace detail;
-  const char* who = "conv_transpose2d";
-  check_weight(who, x, weight, 4, options.groups);
-  const Tensor images = as_images(who, x, 2);
-  check_channels(who, x, weight, weight.size(0), options.groups);
-  check_bias(who, bias, weight.size(1) * options.groups, x.dtype());
-  const Size2d given = plane_size(images);
-  const Size2d window = plane_size(weight);
-  check_windows(who, {window, options.stride, options.padding, options.dilation});
-  require_at_least(who, "output_padding", options.output_padding, 0);
-
-  const auto grown = [&](int64_t Size2d::*side) {
-    const int64_t extra = options.output_padding.*side;
-    const int64_t stride = options.stride.*side;
-    const int64_t dilation = options.dilation.*side;
-    if (extra >= stride && extra >= dilation) {
-      fail(who, "output_padding must be below the stride or the dilation, got {} with {} and {}", extra,
-           stride, dilation);
-    }
-    const int64_t size =
-        (given.*side - 1) * stride + dilation * (window.*side - 1) + 1 + extra - 2 * (options.padding.*side);
-    if (size < 1) fail(who, "a padding of {} leaves no result for {}", options.padding.*side, x.shape());
-    return size;
-  };
-  const Size2d image{grown(&Size2d::height), grown(&Size2d::width)};
-  const ConvAttrs attrs{options.stride, options.padding, options.dilation, options.groups, image, window,
-                        given};
-  return from_images(apply_op(conv_input_grad_op, {images, weight, bias}, attrs), x, 2);
+  return detail::convolve_transposed("conv_transpose2d", 2, x, weight, bias, options);
 }
 
 }  // namespace spool

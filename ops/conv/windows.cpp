@@ -4,10 +4,18 @@
 
 #include "core/internal/apply.hpp"
 
+int64_t spool::Size2d::padding_named(const char* name) {
+  const std::string_view text = name;
+  if (text != "same" && text != "valid")
+    detail::fail("padding", "its names are same and valid, got \"{}\"", text);
+  return text == "same" ? same_padding : 0;
+}
+
 namespace spool::detail {
 
 void require_at_least(const char* who, const char* setting, Size2d value, int64_t least) {
   for (const int64_t side : {value.height, value.width}) {
+    if (side == same_padding) fail(who, "{} must be a number here, got \"same\"", setting);
     if (side < least) fail(who, "{} must be at least {}, got {}", setting, least, side);
     if (side > INT32_MAX) fail(who, "{} must be below 2^31, got {}", setting, side);
   }
@@ -18,6 +26,23 @@ void check_windows(const char* who, const Windows& windows) {
   require_at_least(who, "stride", windows.stride, 1);
   require_at_least(who, "padding", windows.padding, 0);
   require_at_least(who, "dilation", windows.dilation, 1);
+}
+
+Borders borders_of(const char* who, Windows windows) {
+  Borders borders{windows.padding, windows.padding};
+  for (const auto side : {&Size2d::height, &Size2d::width}) {
+    if (windows.padding.*side == same_padding) windows.padding.*side = 0;
+  }
+  check_windows(who, windows);
+  for (const auto side : {&Size2d::height, &Size2d::width}) {
+    if (borders.before.*side != same_padding) continue;
+    if (windows.stride.*side != 1)
+      fail(who, "padding \"same\" needs a stride of 1, got {}", windows.stride.*side);
+    const int64_t total = (windows.size.*side - 1) * (windows.dilation.*side);
+    borders.before.*side = total / 2;
+    borders.after.*side = total - total / 2;
+  }
+  return borders;
 }
 
 Size2d count_windows(const char* who, Size2d image, const Windows& windows, bool ceil_mode) {

@@ -15,6 +15,13 @@ struct Windows {
 /// Also refuses 2^31 and more, so that a product of two such settings cannot overflow.
 void require_at_least(const char* who, const char* setting, Size2d value, int64_t least);
 void check_windows(const char* who, const Windows& windows);
+/// The padding on each side. They differ, by one, only under same_padding.
+struct Borders {
+  Size2d before;
+  Size2d after;
+};
+/// Checks the windows of a convolution, whose padding may be same_padding.
+Borders borders_of(const char* who, Windows windows);
 /// Checks the windows, and that at least one fits. With `ceil_mode`, the last may hang over the edge.
 Size2d count_windows(const char* who, Size2d image, const Windows& windows, bool ceil_mode = false);
 

@@ -28,7 +28,8 @@ void check_replay_allocates_nothing(const Row& row, const Tensors& inputs) {
         {.optimize = optimize});
     step();
     for (Tensor& result : kept) result.fill_(0);
-    CHECK(system_calls_of([&] { step(); }).allocations == 0);
+    const auto allocations = system_calls_of([&] { step(); }).allocations;
+    CHECK((allocations == 0 || row.allocates));
     check_all_close(kept, expected, 1e-5);
   }
 }
@@ -124,7 +125,9 @@ class RandomGraph {
       const Tensors inputs{first_input()};
       const Tensors outputs{zeros_like(seen[0]), zeros_like(seen[1])};
       RunStatus status = RunStatus::no_plan;
-      CHECK(system_calls_of([&] { status = step.try_run(inputs, outputs); }).allocations == 0);
+      const auto calls = system_calls_of([&] { status = step.try_run(inputs, outputs); });
+      CHECK((calls.allocations == 0 ||
+             std::ranges::any_of(links_, [](const Link& l) { return l.row->allocates; })));
       CHECK(std::string(name_of(status)) == "ok");
     }
     return seen;

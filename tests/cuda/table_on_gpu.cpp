@@ -8,8 +8,18 @@ namespace spool::test {
 namespace {
 
 /// docs/cuda.md lists the same.
-constexpr const char* ops_without_kernel[] = {"sparse_csr_product", "quantize_by", "int8_linear",
-                                              "int8_conv2d", "int8_max_pool2d"};
+constexpr const char* ops_without_kernel[] = {"sparse_csr_product",
+                                              "quantize_by",
+                                              "int8_linear",
+                                              "int8_conv2d",
+                                              "int8_max_pool2d",
+                                              "linalg::solve",
+                                              "linalg::solve_triangular",
+                                              "linalg::det",
+                                              "linalg::cholesky",
+                                              "linalg::eigh",
+                                              "linalg::qr",
+                                              "linalg::svd"};
 
 /// Lets `check` fail only for want of one of those kernels, or of the kernel for `lacking_dtype`.
 void for_each_case_with_kernels(const std::function<void(const Row&, const Case&)>& check,

@@ -137,6 +137,7 @@ void AllProbes::probe_products() {
   PROBE("torch.outer(v, v)", outer(v, v));
   PROBE("F.scaled_dot_product_attention(t, u, u)", scaled_dot_product_attention(t, u, u));
   PROBE("F.conv1d(t, u[None])", conv1d(t, unsqueeze(u, 0)));
+  PROBE("", conv_transpose1d(t, unsqueeze(u, 1)));
   PROBE("F.conv2d(t.view(2, 1, 1, 2), v.view(1, 1, 1, 2))",
         conv2d(t, reshape(v, {1, 1, 1, 2}), {}, {.image_size = {1, 2}}));
   PROBE("F.conv_transpose2d(t[None], u[None, None])",

@@ -95,6 +95,37 @@ void LayerCases::add_single_layers() {
            "m(x)",
            Sequential(ConvTranspose2d(2, 3, 2, {.stride = 2, .padding = 1, .output_padding = 1}),
                       AvgPool2d(2), AdaptiveAvgPool2d(3)));
+  add_case(
+      "decoder", "images",
+      "nn.Sequential(nn.Conv2d(2, 4, (2, 3), padding='same', padding_mode='reflect'), nn.GroupNorm(2, 4), "
+      "nn.Upsample((3, 4), mode='bilinear'), nn.Dropout2d(0), nn.Conv2d(4, 2, 2, padding='same'), "
+      "nn.InstanceNorm2d(2, affine=True, track_running_stats=True))",
+      "m(x)",
+      Sequential(Conv2d(2, 4, {2, 3}, {.padding = "same", .padding_mode = PadMode::reflect}), GroupNorm(2, 4),
+                 Upsample({.size = {3, 4}, .mode = InterpolateMode::bilinear}), Dropout2d(0),
+                 Conv2d(4, 2, 2, {.padding = "same"}),
+                 InstanceNorm2d(2, {.affine = true, .track_running_stats = true})));
+  add_case("decoder 1d", "signals",
+           "nn.Sequential(nn.ConvTranspose1d(2, 3, 3, 2, 1, 1), nn.InstanceNorm1d(3), "
+           "nn.Conv1d(3, 2, 4, padding='same', padding_mode='circular'))",
+           "m(x[0])",
+           Sequential(ConvTranspose1d(2, 3, 3, {.stride = 2, .padding = 1, .output_padding = 1}),
+                      InstanceNorm1d(3),
+                      Conv1d(3, 2, 4, {.padding = same_padding, .padding_mode = PadMode::circular})),
+           [](const Module& m, const Tensor& x) { return m(select(x, 0, 0)); });
+  add_case("encoder layer", "sequences", "nn.TransformerEncoderLayer(4, 2, 3, 0)", "m(x)",
+           TransformerEncoderLayer(4, 2, {.dim_feedforward = 3, .dropout = 0}));
+  add_case(
+      "encoder", "sequences",
+      "nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 3, 0, 'gelu', 0.01, True, True, False), 2, "
+      "nn.LayerNorm(4), False)",
+      "m(x, torch.ones(2, 2).triu(1).bool(), (x[..., 0] > 0) & (torch.arange(2) > 0))",
+      TransformerEncoder(TransformerEncoderLayer(4, 2, {3, 0, "gelu", 0.01, true, true, false}), 2,
+                         {.norm = LayerNorm(4)}),
+      [](const Module& m, const Tensor& x) {
+        const Tensor padding = (select(x, 2, 0) > 0) & (arange(2) > 0);
+        return m.as<TransformerEncoder>()(x, {.src_key_padding_mask = padding, .is_causal = true});
+      });
   add_case("embedding", "ids", "nn.Embedding(6, 2, padding_idx=1)", "m(x)",
            Embedding(6, 2, {.padding_idx = 1}));
   add_case("sparse embedding", "ids", "nn.Embedding(6, 2)", "m(x)", Embedding(6, 2, {.sparse_grad = true}));

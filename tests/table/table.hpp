@@ -59,6 +59,8 @@ struct Row {
   bool recordable = true;
   /// False if it takes f32 alone.
   bool all_floats = true;
+  /// True if its kernels allocate, as Eigen's factorizations do.
+  bool allocates = false;
 };
 
 /// Each file in rows/ adds its family with one of these at namespace scope.

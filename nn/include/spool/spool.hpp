@@ -26,6 +26,8 @@
 #include <spool/nn/progress.hpp>
 #include <spool/nn/quantize.hpp>
 #include <spool/nn/recurrent.hpp>
+#include <spool/nn/transformer.hpp>
+#include <spool/nn/upsample.hpp>
 #include <spool/ops/activations.hpp>
 #include <spool/ops/arithmetic.hpp>
 #include <spool/ops/attention.hpp>
@@ -35,6 +37,8 @@
 #include <spool/ops/embedding.hpp>
 #include <spool/ops/indexing.hpp>
 #include <spool/ops/int8.hpp>
+#include <spool/ops/interpolate.hpp>
+#include <spool/ops/linalg.hpp>
 #include <spool/ops/loss.hpp>
 #include <spool/ops/math.hpp>
 #include <spool/ops/matmul.hpp>

@@ -5,6 +5,8 @@
 
 #ifdef SPOOL_OPENBLAS
 #include <cblas.h>
+#else
+#include "ops/internal/private_eigen.hpp"
 #endif
 #ifdef _OPENMP
 #include <omp.h>
@@ -34,6 +36,12 @@ void add_plainly(const GemmShape& shape, const double* a, const double* b, doubl
   for (; j < shape.n; ++j) add_columns<1>(shape, a, b + j * shape.b.column, c + j);
 }
 
+void pack_rows(const double* from, int64_t rows, int64_t columns, MatrixStrides strides, double* to) {
+  for (int64_t i = 0; i < rows; ++i) {
+    for (int64_t j = 0; j < columns; ++j) to[i * columns + j] = from[i * strides.row + j * strides.column];
+  }
+}
+
 #ifdef SPOOL_OPENBLAS
 #ifdef _OPENMP
 constexpr bool has_openmp = true;
@@ -53,8 +61,10 @@ constexpr bool has_openmp = false;
 struct OneBlasThread {};
 #endif
 
+constexpr double library_speed = 16;  ///< Multiply-adds in a nanosecond.
+
 /// Other builds have only a process-wide setting, which is the host's. They start no threads up to 64^3.
-int64_t blas_edge() {
+int64_t library_edge() {
   const int threading = openblas_get_parallel();
   return threading == OPENBLAS_SEQUENTIAL || (has_openmp && threading == OPENBLAS_OPENMP) ? 256 : 64;
 }
@@ -73,10 +83,7 @@ struct BlasMatrix {
       stride = static_cast<int>(strides.column);
       transpose = CblasTrans;
     } else {
-      for (int64_t i = 0; i < rows; ++i) {
-        for (int64_t j = 0; j < columns; ++j)
-          spare[i * columns + j] = from[i * strides.row + j * strides.column];
-      }
+      pack_rows(from, rows, columns, strides, spare);
       data = spare;
       stride = static_cast<int>(columns);
     }
@@ -86,7 +93,7 @@ struct BlasMatrix {
   CBLAS_TRANSPOSE transpose = CblasNoTrans;
 };
 
-void add_with_blas(const GemmShape& shape, const double* a, const double* b, double* c, double* scratch) {
+void add_with_library(const GemmShape& shape, const double* a, const double* b, double* c, double* scratch) {
   const BlasMatrix left(a, shape.m, shape.k, shape.a, scratch);
   const BlasMatrix right(b, shape.k, shape.n, shape.b, scratch + shape.m * shape.k);
   [[maybe_unused]] const OneBlasThread one_thread;
@@ -94,30 +101,40 @@ void add_with_blas(const GemmShape& shape, const double* a, const double* b, dou
               static_cast<int>(shape.n), static_cast<int>(shape.k), 1, left.data, left.stride, right.data,
               right.stride, 1, c, static_cast<int>(shape.c_row));
 }
-#endif
+#else
+/// With a bound on the sizes, Eigen keeps its panels on the stack, and allocates nothing.
+constexpr int cube_edge = 64;
+using Square = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor, cube_edge, cube_edge>;
 
-void add_cube([[maybe_unused]] bool uses_blas, const GemmShape& shape, const double* a, const double* b,
-              double* c, [[maybe_unused]] void* scratch) {
-#ifdef SPOOL_OPENBLAS
-  if (uses_blas) return add_with_blas(shape, a, b, c, static_cast<double*>(scratch));
-#endif
-  add_plainly(shape, a, b, c);
+constexpr double library_speed = 4;
+int64_t library_edge() { return cube_edge; }
+
+void add_with_library(const GemmShape& shape, const double* a, const double* b, double* c, double* scratch) {
+  using Rows = Eigen::Map<const Square, Eigen::Unaligned, Eigen::OuterStride<>>;
+  const auto rows_of = [](const double* from, int64_t rows, int64_t columns, MatrixStrides strides,
+                          double* spare) {
+    if (strides.column == 1 && strides.row >= columns) return Rows(from, rows, columns, strides.row);
+    pack_rows(from, rows, columns, strides, spare);
+    return Rows(spare, rows, columns, columns);
+  };
+  Eigen::Map<Square, Eigen::Unaligned, Eigen::OuterStride<>> sums(c, shape.m, shape.n, shape.c_row);
+  sums.noalias() += rows_of(a, shape.m, shape.k, shape.a, scratch) *
+                    rows_of(b, shape.k, shape.n, shape.b, scratch + shape.m * shape.k);
 }
+#endif
 
 }  // namespace
 
 GemmF64::GemmF64(const GemmShape& sizes) : shape(sizes), edge(64) {
   const double multiply_adds = static_cast<double>(shape.m * shape.n) * static_cast<double>(shape.k);
-#ifdef SPOOL_OPENBLAS
-  // Up to about 8^3, the plain loop is done in the time that a call of BLAS takes.
-  uses_blas = multiply_adds > 512 && shape.c_row <= INT_MAX;
-  if (uses_blas) {
-    edge = blas_edge();
+  // Up to about 8^3, the plain loop is done in the time that a call of a library takes.
+  uses_library = multiply_adds > 512 && shape.c_row <= INT_MAX;
+  if (uses_library) {
+    edge = library_edge();
     scratch_bytes =
         (std::min(shape.k, edge) * (std::min(shape.m, edge) + std::min(shape.n, edge)) + 7) / 8 * 64;
   }
-#endif
-  nanoseconds = static_cast<int64_t>(std::min(multiply_adds / (uses_blas ? 16 : 2), 1e15)) + 20;
+  nanoseconds = static_cast<int64_t>(std::min(multiply_adds / (uses_library ? library_speed : 2), 1e15)) + 20;
 }
 
 void GemmF64::run(const GemmOperandsF64& operands, void* scratch, int64_t part, int64_t parts) const {
@@ -137,8 +154,13 @@ void GemmF64::run(const GemmOperandsF64& operands, void* scratch, int64_t part, 
     }
     for (int64_t p = 0; p < shape.k; p += edge) {
       cube.k = std::min(edge, shape.k - p);
-      add_cube(uses_blas, cube, operands.a + row * shape.a.row + p * shape.a.column,
-               operands.b + p * shape.b.row + column * shape.b.column, c, scratch);
+      const double* a = operands.a + row * shape.a.row + p * shape.a.column;
+      const double* b = operands.b + p * shape.b.row + column * shape.b.column;
+      if (uses_library) {
+        add_with_library(cube, a, b, c, static_cast<double*>(scratch));
+      } else {
+        add_plainly(cube, a, b, c);
+      }
     }
   }
 }

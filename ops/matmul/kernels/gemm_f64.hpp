@@ -1,4 +1,4 @@
-// The f64 matrix product, on one thread: OpenBLAS if the library was built with it, else plain loops.
+// The f64 matrix product, on one thread: OpenBLAS if the library was built with it, else Eigen.
 #pragma once
 #include "ops/internal/kernels/gemm.hpp"
 
@@ -20,7 +20,7 @@ struct GemmF64 {
   int64_t scratch_bytes = 0;
   int64_t nanoseconds = 0;
   int64_t edge = 0;  ///< Of the cubes that the product is cut into, whatever the number of parts.
-  bool uses_blas = false;
+  bool uses_library = false;
 };
 
 }  // namespace spool::kernels

@@ -50,6 +50,7 @@ class ModuleSequence {
   int64_t size() const;
   /// Checked; a negative index counts from the end. `model[0].as<nn::Linear>()` gives the layer's own type.
   Module& operator[](int64_t index) const;
+  Module& operator[](std::string_view name) const;
   /// For loops such as `for (nn::Module& layer : model)`.
   const AnyModule* begin() const { return end() - layers_.size(); }
   const AnyModule* end() const { return layers_.data() + size(); }

@@ -8,7 +8,7 @@ namespace spool::nn {
 
 struct Conv1dOptions {
   int64_t stride = 1;
-  int64_t padding = 0;
+  int64_t padding = 0;  ///< Or same_padding.
   int64_t dilation = 1;
   int64_t groups = 1;
   bool bias = true;
@@ -17,13 +17,22 @@ struct Conv1dOptions {
 
 struct Conv2dOptions {
   Size2d stride = 1;
-  Size2d padding = 0;
+  Size2d padding = 0;  ///< Or "same".
   Size2d dilation = 1;
   int64_t groups = 1;
   bool bias = true;
   PadMode padding_mode = PadMode::constant;  ///< The constant is zero.
   /// If given, the layer takes one flattened image per row, dense or CSR. Only with zero padding.
   Size2d image_size = 0;
+};
+
+struct ConvTranspose1dOptions {
+  int64_t stride = 1;
+  int64_t padding = 0;
+  int64_t output_padding = 0;
+  int64_t groups = 1;
+  bool bias = true;
+  int64_t dilation = 1;
 };
 
 struct ConvTranspose2dOptions {
@@ -63,6 +72,21 @@ class Conv2d : public Layer<Conv2d> {
 
  private:
   Conv2dOptions options_;
+};
+
+class ConvTranspose1d : public Layer<ConvTranspose1d> {
+ public:
+  ConvTranspose1d(int64_t in_channels, int64_t out_channels, int64_t kernel_size,
+                  const ConvTranspose1dOptions& options = {});
+  Tensor forward(const Tensor& x) const;
+  void members(Members& members) override;
+  std::string settings() const override;
+
+  Tensor weight;  ///< [in_channels, out_channels / groups, kernel_size]
+  Tensor bias;    ///< [out_channels], or undefined.
+
+ private:
+  ConvTranspose1dOptions options_;
 };
 
 class ConvTranspose2d : public Layer<ConvTranspose2d> {

@@ -31,6 +31,17 @@ class Dropout : public StatelessLayer<Dropout> {
   double p_;
 };
 
+/// Dropout of whole channels of [batch, channels, height, width] or [batch, channels, length].
+class Dropout2d : public StatelessLayer<Dropout2d> {
+ public:
+  explicit Dropout2d(double p = 0.5);
+  Tensor forward(const Tensor& x) const;
+  std::string settings() const override;
+
+ private:
+  double p_;
+};
+
 /// By default keeps only the batch dim apart.
 class Flatten : public StatelessLayer<Flatten> {
  public:

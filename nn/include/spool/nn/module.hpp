@@ -83,6 +83,8 @@ class Module {
   std::vector<NamedModule> named_children() const;
   /// This module, named "", then all below it, each before its own children.
   std::vector<NamedModule> named_modules() const;
+  /// The one of those with this name, such as "encoder.layers.0".
+  Module& get_submodule(std::string_view path) const;
 
   /// Parameters and buffers under all their names. The tensors share memory with the module's.
   StateDict state_dict() const;

@@ -94,6 +94,61 @@ class BatchNorm2d : public Layer<BatchNorm2d>, public BatchNormState {
   std::string settings() const override;
 };
 
+struct GroupNormOptions {
+  double eps = 1e-5;
+  bool affine = true;
+};
+
+class GroupNorm : public Layer<GroupNorm> {
+ public:
+  GroupNorm(int64_t num_groups, int64_t num_channels, GroupNormOptions options = {});
+  Tensor forward(const Tensor& x) const;
+  void members(Members& members) override;
+  std::string settings() const override;
+
+  Tensor weight;
+  Tensor bias;
+
+ private:
+  int64_t num_groups_;
+  int64_t num_channels_;
+  double eps_;
+};
+
+struct InstanceNormOptions {
+  double eps = 1e-5;
+  double momentum = 0.1;
+  bool affine = false;
+  bool track_running_stats = false;  ///< True uses running statistics after eval().
+};
+
+/// What InstanceNorm1d and InstanceNorm2d share. As in PyTorch, num_batches_tracked stays 0.
+class InstanceNormState : public BatchNormState {
+ protected:
+  InstanceNormState(const char* who, int64_t num_features, InstanceNormOptions options);
+  Tensor normalize_each(const char* who, const Tensor& x, int64_t dims, bool training) const;
+};
+
+/// Normalizes each channel of each sample of [batch, channels, length]. The batch dim may be left out.
+class InstanceNorm1d : public Layer<InstanceNorm1d>, public InstanceNormState {
+ public:
+  explicit InstanceNorm1d(int64_t num_features, InstanceNormOptions options = {})
+      : InstanceNormState("InstanceNorm1d", num_features, options) {}
+  Tensor forward(const Tensor& x) const { return normalize_each("InstanceNorm1d", x, 1, is_training()); }
+  void members(Members& members) override { show(members); }
+  std::string settings() const override { return std::to_string(num_features_); }
+};
+
+/// The same for [batch, channels, height, width].
+class InstanceNorm2d : public Layer<InstanceNorm2d>, public InstanceNormState {
+ public:
+  explicit InstanceNorm2d(int64_t num_features, InstanceNormOptions options = {})
+      : InstanceNormState("InstanceNorm2d", num_features, options) {}
+  Tensor forward(const Tensor& x) const { return normalize_each("InstanceNorm2d", x, 2, is_training()); }
+  void members(Members& members) override { show(members); }
+  std::string settings() const override { return std::to_string(num_features_); }
+};
+
 class Softmax : public StatelessLayer<Softmax> {
  public:
   explicit Softmax(int64_t dim) : dim_(dim) {}

@@ -7,18 +7,26 @@ namespace spool {
 
 struct Conv1dOptions {
   int64_t stride = 1;
-  int64_t padding = 0;
+  int64_t padding = 0;  ///< Or same_padding.
   int64_t dilation = 1;
   int64_t groups = 1;
 };
 
 struct Conv2dOptions {
   Size2d stride = 1;
-  Size2d padding = 0;
+  Size2d padding = 0;  ///< Or "same".
   Size2d dilation = 1;
   int64_t groups = 1;
   /// If given, `x` is [batch, channels * height * width], dense or CSR: one flattened image per row.
   Size2d image_size = 0;
+};
+
+struct ConvTranspose1dOptions {
+  int64_t stride = 1;
+  int64_t padding = 0;
+  int64_t output_padding = 0;  ///< Added at the end of the result.
+  int64_t groups = 1;
+  int64_t dilation = 1;
 };
 
 struct ConvTranspose2dOptions {
@@ -35,6 +43,9 @@ Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
 /// x [batch, in, height, width], weight [out, in / groups, height, width], bias [out].
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
               const Conv2dOptions& options = {});
+/// x [batch, in, length], weight [in, out / groups, size], bias [out].
+Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+                        const ConvTranspose1dOptions& options = {});
 /// x [batch, in, height, width], weight [in, out / groups, height, width], bias [out].
 Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
                         const ConvTranspose2dOptions& options = {});
