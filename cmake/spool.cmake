@@ -16,6 +16,8 @@ set(features targets/c/ "ops/(attention|norm|recurrent)/" "nn/layers/(attention|
 list(APPEND features "autograd/src/(anomaly|checkpoint|custom_op|draw|gradcheck|host_call|jacobian)" "nn/optim/(clip|schedules)"
                      "ops/index/(kernels/)?embedding" "ops/shape/(eigen|pad)" compiler/replay/describe)
 list(APPEND features ops/linalg/ ops/resample/ "nn/layers/(transformer|upsample)")
+list(APPEND features "ops/elementwise/(closeness|special)" "ops/index/(scatter|subscripts)" ops/matmul/einsum
+                     ops/reduce/prod "ops/shape/(diagonal|rearrange)")
 set(common_sources ${sources})
 foreach(feature ${features})
   list(FILTER common_sources EXCLUDE REGEX "^${feature}")

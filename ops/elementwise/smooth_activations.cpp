@@ -9,6 +9,7 @@
 
 #include "ops/internal/activations.hpp"
 #include "ops/internal/promotion.hpp"
+#include "ops/internal/reduce.hpp"
 
 namespace spool::detail {
 namespace {
@@ -126,6 +127,17 @@ Tensor softplus(const Tensor& x, double beta, double threshold) {
 Tensor logsigmoid(const Tensor& x) {
   require_dense_floats("logsigmoid", x);
   return softplus(x, -1, HUGE_VAL);
+}
+
+Tensor hardsigmoid(const Tensor& x) {
+  require_dense_floats("hardsigmoid", x);
+  return ((hardtanh(widened(x), -3, 3) + 3) / 6).to(x.dtype());
+}
+
+Tensor mish(const Tensor& x) {
+  require_dense_floats("mish", x);
+  const Tensor wide = widened(x);
+  return (wide * tanh(softplus(wide))).to(x.dtype());
 }
 
 }  // namespace spool

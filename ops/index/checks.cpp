@@ -1,5 +1,9 @@
 #include "ops/internal/checks.hpp"
 
+#include <spool/ops/arithmetic.hpp>
+#include <spool/ops/compare.hpp>
+#include <spool/ops/reduce.hpp>
+
 #include "core/internal/apply.hpp"
 
 namespace spool::detail {
@@ -53,6 +57,15 @@ void check_indices(const char* who, const Tensor& indices, int64_t size, int64_t
       run == 1 ? "index {} is out of range for size {}" : "the run from index {} does not fit in size {}";
   require_defined(who, indices);
   apply_op(check_range_op, {indices}, RangeAttrs{who, rule, size, run, 0, 0});
+}
+
+void refuse_any(const char* who, const char* rule, const Tensor& count) {
+  apply_op(check_range_op, {count}, RangeAttrs{.who = who, .rule = rule, .size = 1, .run = 1});
+}
+
+void check_probabilities(const char* who, const char* rule, const Tensor& values) {
+  const Tensor p = values.detach();
+  refuse_any(who, rule, sum(ne(clamp(p, 0, 1), p)));
 }
 
 void check_labels(const char* who, const Tensor& labels, int64_t classes, std::optional<int64_t> ignored) {

@@ -16,9 +16,7 @@ int64_t check_along(const char* who, const Tensor& x, const Tensor& index, int64
   require_dense(who, x);
   require_dense(who, index);
   if (x.dim() != index.dim()) fail(who, "ranks differ: {} and an index of {}", x.shape(), index.shape());
-  dim = wrap_dim(who, dim, x.dim());
-  check_indices(who, index, x.dim() == 0 ? 1 : x.size(dim));
-  return dim;
+  return wrap_dim(who, dim, x.dim());
 }
 
 /// The positions in `shape` of the elements that `index` names along `dim`. Along the other dims they cover
@@ -42,6 +40,38 @@ Tensor positions_along(const Shape& shape, const Shape& covered, const Tensor& i
 }
 
 }  // namespace
+
+Scattering::Scattering(const char* who, const Tensor& target, int64_t along, const Tensor& index,
+                       const Tensor& values)
+    : x(target), source(values), dim(check_along(who, target, index, along)) {
+  require_dense(who, source);
+  if (x.dtype() != source.dtype()) fail(who, "dtypes differ: {} and {}", x.dtype(), source.dtype());
+  const Shape shape = x.shape(), covered = index.shape(), strides = index.strides();
+  if (source.dim() != x.dim()) fail(who, "ranks differ: {} and a source of {}", shape, source.shape());
+  // An index that was expanded from a vector, as in graph networks, needs no position for each element.
+  bool is_expanded = x.dim() > 0;
+  for (int64_t other = 0; other < shape.rank(); ++other) {
+    if (covered[other] > source.size(other) || (other != dim && covered[other] > shape[other])) {
+      fail(who, "an index of {} must fit in the source {}, and outside dim {} in {}", covered, values.shape(),
+           dim, shape);
+    }
+    if (covered[other] < source.size(other)) source = slice(source, other, 0, covered[other]);
+    if (other != dim)
+      is_expanded &=
+          covered[other] == shape[other] && (shape[other] == 1 || (shape[other] > 1 && strides[other] == 0));
+  }
+  to = index;
+  for (int64_t other = shape.rank() - 1; other >= 0 && is_expanded; --other) {
+    if (other != dim) to = select(to, other, 0);
+  }
+  check_indices(who, to, x.dim() == 0 ? 1 : shape[dim]);
+  if (is_expanded) return;
+  to = flatten(positions_along(shape, covered, index, dim));
+  x = flatten(x);
+  source = flatten(source);
+  dim = 0;
+}
+
 }  // namespace spool::detail
 
 namespace spool {
@@ -49,6 +79,7 @@ namespace spool {
 Tensor take_along_dim(const Tensor& x, const Tensor& index, int64_t dim) {
   constexpr const char* who = "take_along_dim";
   dim = detail::check_along(who, x, index, dim);
+  detail::check_indices(who, index, x.dim() == 0 ? 1 : x.size(dim));
   const Shape shape = x.shape();
   const Shape index_shape = index.shape();
   for (int64_t other = 0; other < shape.rank(); ++other) {
@@ -67,24 +98,19 @@ Tensor take_along_dim(const Tensor& x, const Tensor& index) {
 }
 
 Tensor scatter_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source) {
-  constexpr const char* who = "scatter_add";
-  detail::require_defined(who, source);
-  dim = detail::check_along(who, x, index, dim);
-  if (x.dtype() != source.dtype()) detail::fail(who, "dtypes differ: {} and {}", x.dtype(), source.dtype());
-  const Shape shape = x.shape();
-  const Shape covered = index.shape();
-  if (source.dim() != x.dim())
-    detail::fail(who, "ranks differ: {} and a source of {}", shape, source.shape());
-  Tensor used = source;
-  for (int64_t other = 0; other < shape.rank(); ++other) {
-    if (covered[other] > source.size(other) || (other != dim && covered[other] > shape[other])) {
-      detail::fail(who, "an index of {} must fit in the source {}, and outside dim {} in {}", covered,
-                   source.shape(), dim, shape);
-    }
-    if (covered[other] < source.size(other)) used = slice(used, other, 0, covered[other]);
+  const detail::Scattering writes("scatter_add", x, dim, index, source);
+  return reshape(spread_for_gather(writes.x, writes.source, writes.to, writes.dim), x.shape());
+}
+
+Tensor Tensor::gather(int64_t dim, const Tensor& index) const {
+  dim = detail::check_along("gather", *this, index, dim);
+  detail::check_indices("gather", index, this->dim() == 0 ? 1 : size(dim));
+  for (int64_t other = 0; other < this->dim(); ++other) {
+    if (other != dim && index.size(other) > size(other))
+      detail::fail("gather", "an index of {} must fit in {} outside dim {}", index.shape(), shape(), dim);
   }
-  const Tensor positions = detail::positions_along(shape, covered, index, dim);
-  return reshape(spread_for_gather(reshape(x, {x.numel()}), used, positions), shape);
+  return detail::gather_unchecked(flatten(), detail::positions_along(shape(), index.shape(), index, dim),
+                                  {0});
 }
 
 std::vector<Tensor> unravel_index(const Tensor& indices, const Shape& shape) {

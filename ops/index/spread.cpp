@@ -1,4 +1,5 @@
 // Writes by index: the spreads and copy_indexed.
+#include <spool/ops/arithmetic.hpp>
 #include <spool/ops/compare.hpp>
 #include <spool/ops/create.hpp>
 #include <spool/ops/indexing.hpp>
@@ -195,6 +196,19 @@ using detail::write_in_place;
 Tensor spread_for_gather(const Tensor& x, const Tensor& collection, const Tensor& index, int64_t dim) {
   const SpreadAttrs attrs{.who = "spread_for_gather", .dim = dim, .accumulate = true};
   return checked_writes(x, collection, index, attrs).onto_copy_of(x);
+}
+
+Tensor index_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source, Number alpha) {
+  const SpreadAttrs attrs{.who = "index_add", .dim = dim, .accumulate = true};
+  detail::require_dense(attrs.who, index);
+  detail::require_dense(attrs.who, source);
+  if (index.dim() > 1) detail::fail(attrs.who, "the index must have at most one dim, got {}", index.shape());
+  return checked_writes(x, alpha.real() == 1 ? source : source * alpha, flatten(index), attrs)
+      .onto_copy_of(x);
+}
+
+Tensor Tensor::index_add(int64_t dim, const Tensor& index, const Tensor& source, Number alpha) const {
+  return spool::index_add(*this, dim, index, source, alpha);
 }
 
 Tensor spread_for_gather_(const Tensor& x, const Tensor& collection, const Tensor& index, int64_t dim) {

@@ -22,5 +22,9 @@ void check_indices(const char* who, const Tensor& indices, int64_t size, int64_t
 /// The same for class labels.
 void check_labels(const char* who, const Tensor& labels, int64_t classes,
                   std::optional<int64_t> ignored = {});
+/// Refuses a positive count, which takes the place of the {} in `rule`.
+void refuse_any(const char* who, const char* rule, const Tensor& count);
+/// The same for the count of values that are not between 0 and 1.
+void check_probabilities(const char* who, const char* rule, const Tensor& values);
 
 }  // namespace spool::detail

@@ -1,5 +1,7 @@
 // The kernel ops behind indexing and nonzero. None checks the values of its indices: see checks.hpp.
 #pragma once
+#include <spool/ops/indexing.hpp>
+
 #include "core/internal/op.hpp"
 
 namespace spool::detail {
@@ -26,6 +28,25 @@ struct SpreadAttrs {
 /// writes `collection[from[i] + c]` to `x[to[i] + c]`. Without `from`, collection is shaped as gather_op's
 /// result.
 extern const Op spread_op;
+
+struct ScatterReduceAttrs {
+  int64_t dim;
+  int64_t reduce;  ///< A Reduce: prod, amax or amin.
+};
+/// Inputs: x and a source, both f32, f64 or i64; an i64 vector `to`. Result: x with each `source[i]`, in
+/// order, reduced into `x[to[i]]`. NaN wins.
+extern const Op scatter_reduce_op;
+
+/// The writes of scatter() and its kin, checked, as writes of whole sub-tensors: `source[i]` goes to
+/// `x[to[i]]`.
+struct Scattering {
+  Scattering(const char* who, const Tensor& target, int64_t along, const Tensor& index, const Tensor& values);
+
+  Tensor x;  ///< The target, perhaps flattened.
+  Tensor source;
+  Tensor to;
+  int64_t dim = 0;
+};
 
 /// gather_op on tensors of any strides.
 Tensor gather_unchecked(const Tensor& x, const Tensor& index, const GatherAttrs& attrs);

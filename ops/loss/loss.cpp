@@ -8,6 +8,7 @@
 #include <spool/ops/reduce.hpp>
 
 #include "core/internal/warn.hpp"
+#include "ops/internal/checks.hpp"
 #include "ops/internal/promotion.hpp"
 #include "ops/internal/reduce.hpp"
 
@@ -61,7 +62,22 @@ void huber_backward(Backward& b) {
 }
 constexpr Op huber_op{
     .name = "huber_loss", .decompose = compose_huber, .backward = huber_backward, .saves_inputs = bits(0)};
-const OpRegistration loss_ops{&huber_op};
+
+/// The rule is not that of the clamped logarithms, which would leave a wrong 0 or 1 without a gradient.
+TensorList compose_bce(Inputs in, const Attrs& /*attrs*/) {
+  return {(in[1] - 1) * clamp_min(log1p(-in[0]), -100) - in[1] * clamp_min(log(in[0]), -100)};
+}
+void bce_backward(Backward& b) {
+  const Tensor p = b.input(0);
+  if (b.wants(0)) b.set(0, b.grad() * (p - b.input(1)) / clamp_min((1 - p) * p, 1e-12F));
+  if (b.wants(1)) b.set(1, b.grad() * (log1p(-p) - log(p)));
+}
+constexpr Op bce_op{.name = "binary_cross_entropy",
+                    .decompose = compose_bce,
+                    .backward = bce_backward,
+                    .saves_inputs = bits(0, 1)};
+
+const OpRegistration loss_ops{&huber_op, &bce_op};
 
 void check_scales(const char* who, const char* role, const Tensor& scales, const Shape& shape) {
   if (scales.defined() && broadcast_shapes(who, scales.shape(), shape) != shape) {
@@ -119,6 +135,26 @@ Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targ
   }
   Tensor losses = (1 - t) * x - log_positive;
   if (options.weight.defined()) losses = losses * options.weight.to(x.dtype());
+  return detail::reduce_losses(who, losses, options.reduction).to(dtype);
+}
+
+Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& targets,
+                            const BceLossOptions& options) {
+  const char* who = "binary_cross_entropy";
+  detail::require_dense(who, probabilities);
+  detail::require_dense(who, targets);
+  if (probabilities.shape() != targets.shape()) {
+    detail::fail(who, "probabilities and targets differ in shape: {} and {}", probabilities.shape(),
+                 targets.shape());
+  }
+  const DType dtype = detail::check_pair(who, probabilities, targets);
+  detail::check_scales(who, "weight", options.weight, targets.shape());
+  const Tensor p = detail::widened(probabilities.to(dtype));
+  const Tensor t = targets.to(p.dtype());
+  detail::check_probabilities(who, "{} of the probabilities are not between 0 and 1", p);
+  detail::check_probabilities(who, "{} of the targets are not between 0 and 1", t);
+  Tensor losses = detail::apply_op(detail::bce_op, {p, t});
+  if (options.weight.defined()) losses = losses * options.weight.to(p.dtype());
   return detail::reduce_losses(who, losses, options.reduction).to(dtype);
 }
 

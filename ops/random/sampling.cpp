@@ -21,11 +21,6 @@ using namespace detail;
 
 namespace {
 
-/// Refuses a positive count, which takes the place of the {} in `rule`. It is an op, so a step can record it.
-void refuse_any(const char* who, const char* rule, const Tensor& count) {
-  apply_op(check_range_op, {count}, RangeAttrs{.who = who, .rule = rule, .size = 1, .run = 1});
-}
-
 /// For each target, how many of its row's ascending `bounds` do not exceed it. The last bound does.
 Tensor bisect(const Tensor& bounds, const Tensor& targets) {
   const int64_t last = bounds.size(-1) - 1;
@@ -43,7 +38,7 @@ Tensor bernoulli(const Tensor& probabilities) {
   require_dense("bernoulli", probabilities);
   const DType dtype = floating_dtype("bernoulli", probabilities);
   const Tensor p = probabilities.detach().to(is_half(dtype) ? DType::f32 : dtype);
-  refuse_any("bernoulli", "{} of the probabilities are not between 0 and 1", sum(ne(clamp(p, 0, 1), p)));
+  check_probabilities("bernoulli", "{} of the probabilities are not between 0 and 1", p);
   return (rand_like(p) < p).to(dtype);
 }
 

@@ -2,6 +2,7 @@
 #include <spool/ops/arithmetic.hpp>
 #include <spool/ops/compare.hpp>
 #include <spool/ops/math.hpp>
+#include <spool/ops/matmul.hpp>
 #include <spool/ops/reduce.hpp>
 #include <spool/ops/views.hpp>
 
@@ -97,6 +98,44 @@ Tensor norm(const Tensor& x, double p, const DimList& dims, bool keepdim) {
 Tensor normalize(const Tensor& x, NormalizeOptions options) {
   const Tensor length = detail::vector_norm("normalize", x, options.p, options.dim, true);
   return (detail::widened(x) / clamp_min(length, options.eps)).to(x.dtype());
+}
+
+Tensor cdist(const Tensor& a, const Tensor& b, double p) {
+  constexpr const char* who = "cdist";
+  detail::require_dense_floats(who, a);
+  detail::require_dense_floats(who, b);
+  if (a.dim() < 2 || b.dim() < 2 || a.size(-1) != b.size(-1)) {
+    detail::fail(who, "needs two matrices with rows of one size, got {} and {}", a.shape(), b.shape());
+  }
+  if (!(p >= 0)) detail::fail(who, "p must not be negative, got {}", p);
+  detail::broadcast_shapes(who, a.shape().replaced(a.dim() - 2, 1), b.shape());
+  const DType dtype = detail::common_dtype(who, a, b);
+  const Tensor x = detail::widened(a.to(dtype)), y = detail::widened(b.to(dtype));
+  if (p != 2 || std::max(a.size(-2), b.size(-2)) <= 25) {
+    return detail::vector_norm(who, unsqueeze(x, -2) - unsqueeze(y, -3), p, -1, false).to(dtype);
+  }
+  // From PyTorch's number of rows on, a product saves holding all differences. Its terms cancel for close
+  // rows, hence f64 where that is cheap.
+  const DType exact = a.device() == Device::cpu ? DType::f64 : x.dtype();
+  const Tensor rows = x.to(exact), columns = transpose(y.to(exact), -1, -2);
+  const Tensor squares =
+      sum(square(rows), -1, true) + sum(square(columns), -2, true) - 2 * matmul(rows, columns);
+  return detail::power_flat_at_zero(clamp_min(squares, 0), 0.5).to(dtype);
+}
+
+Tensor cosine_similarity(const Tensor& a, const Tensor& b, CosineSimilarityOptions options) {
+  constexpr const char* who = "cosine_similarity";
+  detail::require_dense(who, a);
+  detail::require_dense(who, b);
+  const DType dtype = detail::common_dtype(who, a, b);
+  detail::require_floating(who, dtype);
+  const Shape both = detail::broadcast_shapes(who, a.shape(), b.shape());
+  const int64_t dim = detail::wrap_dim(who, options.dim, both.rank());
+  const auto direction = [&](const Tensor& x) {
+    return normalize(expand(detail::widened(x.to(dtype)), both), {.dim = dim, .eps = options.eps});
+  };
+  const Tensor first = direction(a);
+  return sum(first * direction(b), dim).to(dtype);
 }
 
 }  // namespace spool

@@ -16,8 +16,12 @@ template <class T, class Formula>
 Tensor tabulate(const Shape& shape, const Formula& value_at) {
   Tensor made = allocate_host(shape, dtype_of<T>());
   auto* values = reinterpret_cast<T*>(impl(made).data());
-  for (int64_t i = 0, count = shape.numel(); i < count; ++i) values[i] = value_at(i);
+  for (int64_t i = 0, count = shape.numel(); i < count; ++i) values[i] = static_cast<T>(value_at(i));
   return fresh_on_each_replay(made);
+}
+
+bool are_integers(Number start, Number end, Number step) {
+  return !is_floating(start.dtype()) && !is_floating(end.dtype()) && !is_floating(step.dtype());
 }
 
 }  // namespace
@@ -37,10 +41,17 @@ Tensor zeros_like(const Tensor& like) { return full_like(like, 0); }
 Tensor ones_like(const Tensor& like) { return full_like(like, 1); }
 
 Tensor arange(Number end) { return arange(0, end); }
+Tensor arange(Number end, DType dtype, Device device) { return arange(0, end, 1, dtype, device); }
+Tensor arange(Number start, Number end, DType dtype, Device device) {
+  return arange(start, end, 1, dtype, device);
+}
 
 Tensor arange(Number start, Number end, Number step) {
-  const bool integral =
-      !is_floating(start.dtype()) && !is_floating(end.dtype()) && !is_floating(step.dtype());
+  return arange(start, end, step, are_integers(start, end, step) ? DType::i64 : DType::f32);
+}
+
+Tensor arange(Number start, Number end, Number step, DType dtype, Device device) {
+  const bool integral = are_integers(start, end, step);
   const long double distance =
       integral ? static_cast<long double>(end.integer()) - start.integer() : end.real() - start.real();
   const double steps = static_cast<double>(distance) / step.real();
@@ -48,23 +59,25 @@ Tensor arange(Number start, Number end, Number step) {
     fail("arange", "steps of {} do not lead from {} to {}", step.real(), start.real(), end.real());
   }
   const Shape shape{static_cast<int64_t>(std::ceil(steps))};
-  if (integral)
-    return tabulate<int64_t>(shape, [&](int64_t i) { return start.integer() + i * step.integer(); });
-  return tabulate<float>(shape, [&](int64_t i) {
-    return static_cast<float>(start.real() + static_cast<double>(i) * step.real());
-  });
+  const auto whole = [&](int64_t i) { return start.integer() + i * step.integer(); };
+  const auto real = [&](int64_t i) { return start.real() + static_cast<double>(i) * step.real(); };
+  const Tensor values = integral              ? tabulate<int64_t>(shape, whole)
+                        : dtype == DType::f32 ? tabulate<float>(shape, real)
+                                              : tabulate<double>(shape, real);
+  return values.to(dtype).to(device);
 }
 
-Tensor linspace(double start, double end, int64_t steps, DType dtype) {
+Tensor linspace(double start, double end, int64_t steps, DType dtype, Device device) {
   if (steps < 0) fail("linspace", "steps cannot be negative, got {}", steps);
   const auto intervals = static_cast<double>(steps > 1 ? steps - 1 : 1);
   return tabulate<double>(
              {steps}, [&](int64_t i) { return std::lerp(start, end, static_cast<double>(i) / intervals); })
-      .to(dtype);
+      .to(dtype)
+      .to(device);
 }
 
-Tensor eye(int64_t size, DType dtype) {
-  return tabulate<bool>({size, size}, [&](int64_t i) { return i % (size + 1) == 0; }).to(dtype);
+Tensor eye(int64_t size, DType dtype, Device device) {
+  return tabulate<bool>({size, size}, [&](int64_t i) { return i % (size + 1) == 0; }).to(dtype).to(device);
 }
 
 }  // namespace spool

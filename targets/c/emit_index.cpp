@@ -49,6 +49,19 @@ void emit_spread(Emitter& emitter, const Instruction& instruction) {
   emitter.call(typed("spread", x.type.dtype), shape, x, collection, to, from);
 }
 
+void emit_scatter_reduce(Emitter& emitter, const Instruction& instruction) {
+  const auto& attrs = instruction.attrs.as<ScatterReduceAttrs>();
+  const auto reduce = static_cast<Reduce>(attrs.reduce);
+  const Value& y = instruction.results[0];
+  const Value& to = instruction.inputs[2];
+  emitter.copy(y, instruction.inputs[0]);
+  if (to.type.numel == 0) return;
+  const AroundDim around(y.type.shape, attrs.dim);
+  const int64_t direction = reduce == Reduce::amax ? 1 : reduce == Reduce::amin ? -1 : 0;
+  emitter.call(typed("scatter_reduce", y.type.dtype), around.outer, around.size, to.type.numel, around.inner,
+               direction, y, instruction.inputs[1], to);
+}
+
 void emit_check_range(Emitter& emitter, const Instruction& instruction) {
   const auto& range = instruction.attrs.as<RangeAttrs>();
   const Value& values = instruction.inputs[0];
@@ -70,6 +83,7 @@ void emit_check_finite(Emitter& emitter, const Instruction& instruction) {
 CKernels index_kernels() {
   return {{&gather_op, emit_gather},
           {&spread_op, emit_spread},
+          {&scatter_reduce_op, emit_scatter_reduce},
           {&check_range_op, emit_check_range},
           {&check_finite_op, emit_check_finite}};
 }

@@ -14,6 +14,8 @@
   X(div, 2, 0) X(affine, 1, 2) X(div_number, 1, 1) X(reciprocal, 1, 1) X(lerp, 3, 0) \
   X(abs, 1, 0) X(sign, 1, 0) X(floor, 1, 0) X(round, 1, 0) X(exp, 1, 0) X(expm1, 1, 0) X(log, 1, 0) \
   X(log1p, 1, 0) X(sqrt, 1, 0) X(rsqrt, 1, 0) X(sin, 1, 0) X(cos, 1, 0) X(erf, 1, 0) \
+  X(tan, 1, 0) X(asin, 1, 0) X(acos, 1, 0) X(atan, 1, 0) X(sinh, 1, 0) X(cosh, 1, 0) \
+  X(asinh, 1, 0) X(acosh, 1, 0) X(atanh, 1, 0) X(lgamma, 1, 0) X(atan2, 2, 0) \
   X(tanh, 1, 0) X(tanh_backward, 2, 0) X(sigmoid, 1, 0) X(sigmoid_backward, 2, 0) \
   X(relu, 1, 0) X(relu_backward, 2, 0) X(leaky_relu, 1, 1) X(leaky_relu_backward, 2, 1) \
   X(hardtanh, 1, 2) X(hardtanh_backward, 2, 2) X(softplus, 1, 2) X(softplus_backward, 2, 2) \

@@ -74,6 +74,28 @@ SPOOL_FORMULA scalar TYPED(cos)(scalar x) { return MATH(cos)(x); }
 SPOOL_FORMULA scalar TYPED(erf)(scalar x) { return MATH(erf)(x); }
 // --- tanh
 SPOOL_FORMULA scalar TYPED(tanh)(scalar x) { return MATH(tanh)(x); }
+// --- tan
+SPOOL_FORMULA scalar TYPED(tan)(scalar x) { return MATH(tan)(x); }
+// --- asin
+SPOOL_FORMULA scalar TYPED(asin)(scalar x) { return MATH(asin)(x); }
+// --- acos
+SPOOL_FORMULA scalar TYPED(acos)(scalar x) { return MATH(acos)(x); }
+// --- atan
+SPOOL_FORMULA scalar TYPED(atan)(scalar x) { return MATH(atan)(x); }
+// --- sinh
+SPOOL_FORMULA scalar TYPED(sinh)(scalar x) { return MATH(sinh)(x); }
+// --- cosh
+SPOOL_FORMULA scalar TYPED(cosh)(scalar x) { return MATH(cosh)(x); }
+// --- asinh
+SPOOL_FORMULA scalar TYPED(asinh)(scalar x) { return MATH(asinh)(x); }
+// --- acosh
+SPOOL_FORMULA scalar TYPED(acosh)(scalar x) { return MATH(acosh)(x); }
+// --- atanh
+SPOOL_FORMULA scalar TYPED(atanh)(scalar x) { return MATH(atanh)(x); }
+// --- lgamma
+SPOOL_FORMULA scalar TYPED(lgamma)(scalar x) { return MATH(lgamma)(x); }
+// --- atan2
+SPOOL_FORMULA scalar TYPED(atan2)(scalar y, scalar x) { return MATH(atan2)(y, x); }
 // --- rsqrt
 SPOOL_FORMULA scalar TYPED(rsqrt)(scalar x) { return 1 / MATH(sqrt)(x); }
 // --- tanh_backward

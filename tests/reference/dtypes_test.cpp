@@ -8,6 +8,7 @@ namespace {
 struct AllProbes : DtypeProbes {
   void probe_elementwise();
   void probe_reductions();
+  void probe_rarer_ops();
   void probe_products();
   void probe_arrangement();
   void probe_new_tensors();
@@ -130,6 +131,44 @@ void AllProbes::probe_reductions() {
   PROBE("F.one_hot(t, 4)", one_hot(t, 4));
 }
 
+void AllProbes::probe_rarer_ops() {
+  PROBE("torch.tan(t)", tan(t));
+  PROBE("torch.asin(t)", asin(t));
+  PROBE("torch.acos(t)", acos(t));
+  PROBE("torch.atan(t)", atan(t));
+  PROBE("torch.sinh(t)", sinh(t));
+  PROBE("torch.cosh(t)", cosh(t));
+  PROBE("torch.asinh(t)", asinh(t));
+  PROBE("torch.acosh(t)", acosh(t));
+  PROBE("torch.atanh(t)", atanh(t));
+  PROBE("torch.lgamma(t)", lgamma(t));
+  PROBE("torch.atan2(t, u)", atan2(t, u));
+  PROBE("F.hardsigmoid(t)", hardsigmoid(t));
+  PROBE("F.mish(t)", mish(t));
+  PROBE("torch.nan_to_num(t)", nan_to_num(t));
+  PROBE("torch.isclose(t, u)", isclose(t, u));
+  PROBE("", allclose(t, u) ? t : u);
+  PROBE("torch.flip(t, [0])", flip(t, 0));
+  PROBE("torch.roll(t, 1)", roll(t, 1));
+  PROBE("t.repeat(1, 2)", repeat(t, {1, 2}));
+  PROBE("torch.tile(t, [2])", tile(t, {2}));
+  PROBE("torch.repeat_interleave(t, 2)", repeat_interleave(t, 2));
+  PROBE("torch.diag(t)", diag(t));
+  PROBE("torch.diagonal(t)", diagonal(t));
+  PROBE("F.pixel_shuffle(t.view(4, 1, 1), 2)", pixel_shuffle(t.view({4, 1, 1}), 2));
+  PROBE("torch.index_add(t, 0, index, u)", index_add(t, 0, index, u));
+  PROBE("torch.scatter(t, 1, pick.long(), u)", scatter(t, 1, pick.to(DType::i64), u));
+  PROBE("torch.scatter_reduce(t, 1, pick.long(), u, 'amax')",
+        scatter_reduce(t, 1, pick.to(DType::i64), u, Reduce::amax));
+  PROBE("torch.bincount(v)", bincount(v));
+  PROBE("torch.prod(t, 1)", prod(t, 1));
+  PROBE("torch.cumprod(t, 1)", cumprod(t, 1));
+  PROBE("torch.cdist(t, u)", cdist(t, u));
+  PROBE("F.cosine_similarity(t, u)", cosine_similarity(t, u));
+  PROBE("", einsum("ij,jk", {t, u}));
+  PROBE("", binary_cross_entropy(t.clamp_max(1).to(dtype), pick));
+}
+
 void AllProbes::probe_products() {
   PROBE("torch.matmul(t, u)", matmul(t, u));
   PROBE("F.linear(t, u, v)", linear(t, u, v));
@@ -215,6 +254,7 @@ void AllProbes::probe_new_tensors() {
 TEST_CASE_FIXTURE(AllProbes, "as in PyTorch, and as docs/ops.md says: the dtypes and layouts of every op") {
   probe_elementwise();
   probe_reductions();
+  probe_rarer_ops();
   probe_products();
   probe_arrangement();
   probe_new_tensors();

@@ -38,10 +38,24 @@ def arguments_of(macro: str) -> Iterator[list[str]]:
             yield re.findall(literal, re.sub(r'"\s+"', "", use[1]))
 
 
+class Brackets:
+    """`at[:, 1]` is what stands between the brackets."""
+
+    def __getitem__(self, indices: Any) -> Any:
+        return indices
+
+
+def put(x: Tensor, indices: Any, value: Tensor | float) -> Tensor:
+    """The statement `x[indices] = value`, on a copy."""
+    x = x.clone()
+    x[indices] = value
+    return x
+
+
 def evaluate(expression: str, variables: Mapping[str, object]) -> Any:
     return eval(
         expression,
-        {"torch": torch, "nn": nn, "F": nn.functional, "inf": math.inf, **variables},
+        {"torch": torch, "nn": nn, "F": nn.functional, "inf": math.inf, "at": Brackets(), "put": put, **variables},
     )
 
 

@@ -52,6 +52,7 @@
 #include <spool/ops/softmax.hpp>
 #include <spool/ops/sort.hpp>
 #include <spool/ops/sparse.hpp>
+#include <spool/ops/subscripts.hpp>
 #include <spool/ops/views.hpp>
 #include <spool/optim/clip.hpp>
 #include <spool/optim/optimizers.hpp>

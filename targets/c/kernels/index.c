@@ -76,3 +76,18 @@ static void TYPED(spread)(const spread_shape* shape, scalar* x, const scalar* co
     }
   }
 }
+
+// --- scatter_reduce: mul maximum minimum
+// From [outer, count, inner] into [outer, size, inner]. Direction 1 keeps the largest, -1 the smallest, 0 the
+// product.
+static void TYPED(scatter_reduce)(size_t outer, size_t size, size_t count, size_t inner, int direction,
+                                  scalar* x, const scalar* source, const int64_t* to) {
+  for (size_t slot = 0; slot < outer * count; ++slot) {
+    scalar* held = x + (slot / count * size + (size_t)to[slot % count]) * inner;
+    for (size_t i = 0; i < inner; ++i, ++source) {
+      held[i] = direction > 0   ? TYPED(maximum)(held[i], *source)
+                : direction < 0 ? TYPED(minimum)(held[i], *source)
+                                : TYPED(mul)(held[i], *source);
+    }
+  }
+}

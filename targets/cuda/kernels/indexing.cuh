@@ -1,4 +1,4 @@
-// The check on indices, gather, spread, nonzero and argsort, in any dtype.
+// The check on indices, gather, spread, scatter_reduce, nonzero and argsort, in any dtype.
 #pragma once
 #include <cuda/std/bit>
 
@@ -50,6 +50,35 @@ void run_spread(Job& job) {
            GroupedWrites{groups, input_of(job, 1), result_of(job), around.inner, attrs.accumulate != 0,
                          job.call.has(3) ? job.call.in(1).shape[attrs.dim] : count, around.size,
                          Indices(job, 3), run});
+}
+
+void run_scatter_reduce(Job& job) {
+  const auto& attrs = job.call.attrs.as<ScatterReduceAttrs>();
+  const auto reduce = static_cast<Reduce>(attrs.reduce);
+  const AroundDim around(job.call.in(0).shape, attrs.dim);
+  const int64_t size = around.size, inner = around.inner, count = job.call.in(2).numel;
+  const Indices to(job, 2);
+  const Groups groups = group_by(job, count, [=] SPOOL_DEVICE(int64_t i) { return to[i]; });
+  const Elements x = input_of(job, 0), source = input_of(job, 1), out = result_of(job);
+  // One thread reduces all that goes to an element, in order.
+  for_each(job, job.call.out().numel, [=] SPOOL_DEVICE(int64_t at) {
+    const int64_t slot = at / inner % size, first = at / inner / size * count;
+    out.set_bits(at, x.bits(at));
+    for (int64_t i = groups.count_below(slot); i < count && groups.key(i) == slot; ++i) {
+      const int64_t from = (first + groups.place(i)) * inner + at % inner;
+      if (out.dtype == DType::i64) {
+        const int64_t a = out.get<int64_t>(at), b = source.get<int64_t>(from);
+        out.set(at, reduce == Reduce::amax   ? formulas::maximum_i64(a, b)
+                    : reduce == Reduce::amin ? formulas::minimum_i64(a, b)
+                                             : formulas::mul_i64(a, b));
+      } else {
+        const double a = out.get<double>(at), b = source.get<double>(from);
+        out.set(at, reduce == Reduce::amax   ? formulas::maximum_f64(a, b)
+                    : reduce == Reduce::amin ? formulas::minimum_f64(a, b)
+                                             : a * b);
+      }
+    }
+  });
 }
 
 constexpr int64_t flags_per_word = 64;
@@ -126,8 +155,9 @@ void run_argsort(Job& job) {
 }
 
 constexpr KernelRow indexing_kernels[] = {
-    {&check_range_op, run_check_range},   {&gather_op, run_gather},           {&spread_op, run_spread},
-    {&flag_nonzero_op, run_flag_nonzero}, {&coordinates_op, run_coordinates}, {&argsort_op, run_argsort}};
+    {&check_range_op, run_check_range},      {&gather_op, run_gather},           {&spread_op, run_spread},
+    {&flag_nonzero_op, run_flag_nonzero},    {&coordinates_op, run_coordinates}, {&argsort_op, run_argsort},
+    {&scatter_reduce_op, run_scatter_reduce}};
 
 }  // namespace
 }  // namespace spool::detail::gpu

@@ -35,5 +35,9 @@ Tensor softplus(const Tensor& x, double beta = 1, double threshold = 20);
 Tensor hardswish(const Tensor& x);
 Tensor hardswish_(const Tensor& x);
 Tensor logsigmoid(const Tensor& x);
+/// `relu6(x + 3) / 6`.
+Tensor hardsigmoid(const Tensor& x);
+/// `x * tanh(softplus(x))`.
+Tensor mish(const Tensor& x);
 
 }  // namespace spool

@@ -2,6 +2,8 @@
 #pragma once
 #include <spool/core/tensor.hpp>
 
+#include <optional>
+
 namespace spool {
 
 Tensor operator>(const Tensor& a, const Tensor& b);
@@ -36,6 +38,15 @@ Tensor operator~(const Tensor& x);
 Tensor isnan(const Tensor& x);
 Tensor isinf(const Tensor& x);
 Tensor isfinite(const Tensor& x);
+/// Replaces NaN and the infinities, these by default with the dtype's extreme finite values.
+Tensor nan_to_num(const Tensor& x, double nan = 0, std::optional<double> posinf = {},
+                  std::optional<double> neginf = {});
+
+/// Where `a` equals `b`, or is within `atol + rtol * |b|` of it; and whether it is so everywhere.
+Tensor isclose(const Tensor& a, const Tensor& b, double rtol = 1e-5, double atol = 1e-8,
+               bool equal_nan = false);
+bool allclose(const Tensor& a, const Tensor& b, double rtol = 1e-5, double atol = 1e-8,
+              bool equal_nan = false);
 
 /// `condition ? a : b` for a boolean condition. What is not chosen has no effect, even if it is NaN.
 Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b);

@@ -16,8 +16,13 @@ Tensor full_like(const Tensor& like, Number value);
 /// Up to `end` but without it: i64 if all the numbers are integers, else f32.
 Tensor arange(Number end);
 Tensor arange(Number start, Number end, Number step = 1);
+/// The same in a given dtype.
+Tensor arange(Number end, DType dtype, Device device = Device::cpu);
+Tensor arange(Number start, Number end, DType dtype, Device device = Device::cpu);
+Tensor arange(Number start, Number end, Number step, DType dtype, Device device = Device::cpu);
 /// `steps` evenly spaced values, both ends included.
-Tensor linspace(double start, double end, int64_t steps, DType dtype = DType::f32);
-Tensor eye(int64_t size, DType dtype = DType::f32);
+Tensor linspace(double start, double end, int64_t steps, DType dtype = DType::f32,
+                Device device = Device::cpu);
+Tensor eye(int64_t size, DType dtype = DType::f32, Device device = Device::cpu);
 
 }  // namespace spool

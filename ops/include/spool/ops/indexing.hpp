@@ -44,6 +44,25 @@ Tensor take_along_dim(const Tensor& x, const Tensor& index);
 /// The adjoint of take_along_dim(): for dim 1, `x[i][index[i][j][k]][k] += source[i][j][k]`, in a new tensor.
 Tensor scatter_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source);
 
+/// The same with `=` for `+=`; the last write wins.
+Tensor scatter(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source);
+Tensor scatter(const Tensor& x, int64_t dim, const Tensor& index, Number value);
+
+enum class Reduce { sum, prod, mean, amax, amin };
+struct ScatterReduceOptions {
+  bool include_self = true;  ///< Whether an element of `x` takes part, where the index names it.
+};
+/// The same with any of these reductions. Tied extremes share the gradient, and a mean of integers is
+/// floored.
+Tensor scatter_reduce(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source, Reduce reduce,
+                      ScatterReduceOptions options = {});
+
+/// `x[index[i]] += alpha * source[i]` in a new tensor, for an index of at most one dim.
+Tensor index_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source, Number alpha = 1);
+
+/// For each number up to the largest in the vector `x`, its i64 count, or the sum of its `weights`.
+Tensor bincount(const Tensor& x, const Tensor& weights = {}, int64_t minlength = 0);
+
 /// The coordinates of row-major positions in `shape`: one i64 tensor like `indices` per dim.
 std::vector<Tensor> unravel_index(const Tensor& indices, const Shape& shape);
 

@@ -53,6 +53,14 @@ struct BinaryCrossEntropyOptions {
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targets,
                                         const BinaryCrossEntropyOptions& options = {});
 
+struct BceLossOptions {
+  Tensor weight = {};  ///< Scales each element's loss; broadcast.
+  Reduction reduction = Reduction::mean;
+};
+/// Both have the same shape, and values from 0 to 1. Each logarithm is at least -100.
+Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& targets,
+                            const BceLossOptions& options = {});
+
 struct KlDivOptions {
   Reduction reduction = Reduction::mean;  ///< `batchmean` gives the divergence per row.
   bool log_target = false;

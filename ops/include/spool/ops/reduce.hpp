@@ -43,6 +43,11 @@ Tensor all(const Tensor& x, const DimList& dims = {}, bool keepdim = false);
 /// Running sums along `dim`. Integers and booleans give i64.
 Tensor cumsum(const Tensor& x, int64_t dim);
 
+/// Products, and running ones. Integers and booleans give i64.
+Tensor prod(const Tensor& x);
+Tensor prod(const Tensor& x, const DimList& dims, bool keepdim = false);
+Tensor cumprod(const Tensor& x, int64_t dim);
+
 /// The vector p-norm, for any `p`, 0 and the infinities included. Its gradient at a zero vector is 0.
 Tensor norm(const Tensor& x, double p = 2, const DimList& dims = {}, bool keepdim = false);
 
@@ -53,5 +58,15 @@ struct NormalizeOptions {
 };
 /// x / max(norm(x), eps) along one dim.
 Tensor normalize(const Tensor& x, NormalizeOptions options = {});
+
+/// From rows [..., n, size] and [..., m, size], the p-norms [..., n, m] of their differences.
+Tensor cdist(const Tensor& a, const Tensor& b, double p = 2);
+
+struct CosineSimilarityOptions {
+  int64_t dim = 1;
+  double eps = 1e-8;  ///< The least that each norm counts as.
+};
+/// The cosine of the angle between vectors along one dim. The two are broadcast.
+Tensor cosine_similarity(const Tensor& a, const Tensor& b, CosineSimilarityOptions options = {});
 
 }  // namespace spool
