@@ -72,7 +72,8 @@ class FunctionWriter {
   std::string ending(const std::string& status) {
     for (size_t i = 0; i < work_dtypes.size(); ++i) {
       if (work_.sizes[i] == 0) continue;
-      emitter_.line(fmt::format("memset(state->{}, 0, {} * sizeof({}));", typed("work", work_dtypes[i]),
+      // Given the array itself, GCC warns if the bytes happen to equal its length.
+      emitter_.line(fmt::format("memset(&state->{}[0], 0, {} * sizeof({}));", typed("work", work_dtypes[i]),
                                 work_.sizes[i], type_of(work_dtypes[i])));
     }
     emitter_.line("return " + status + ";");
