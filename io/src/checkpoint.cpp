@@ -52,6 +52,7 @@ StateDict tensors_of(const io::Training& training) {
   add_all(all, "model.", training.model.state_dict());
   if (training.optimizer != nullptr) add_all(all, "optimizer.", training.optimizer->state_dict());
   if (training.schedule != nullptr) add_all(all, "schedule.", training.schedule->state_dict());
+  add_all(all, "more.", training.more);
   return all;
 }
 
@@ -92,16 +93,22 @@ Checkpoint read_checkpoint(const std::string& path) {
 }
 
 void restore(const std::string& path, StateDict saved, const io::Training& training) {
+  if (training.optimizer != nullptr) match_saved_state(*training.optimizer, saved, "optimizer.");
   StateDict target = tensors_of(training);
   if (training.optimizer != nullptr) {
     target["random_state"] = random_state();
   } else {
-    std::erase_if(saved, [](const auto& entry) { return !entry.first.starts_with("model."); });
+    std::erase_if(saved, [&](const auto& entry) {
+      return !entry.first.starts_with("model.") &&
+             (training.more.empty() || !entry.first.starts_with("more."));
+    });
   }
   load_state(path, target, saved);
 }
 
-io::Training training_of(const FitRun& run) { return {run.model(), &run.optimizer(), run.schedule()}; }
+io::Training training_of(const FitRun& run, const io::CheckpointOptions& options) {
+  return {run.model(), &run.optimizer(), run.schedule(), options.more};
+}
 
 /// A step can have a finite loss and still spoil the weights, and those must not replace good ones.
 void require_finite_weights(const std::string& path, const nn::Module& model) {
@@ -128,15 +135,15 @@ void keep_good_checkpoint(const std::string& path, StateDict tensors) {
   }
 }
 
-void resume(FitRun& run, const std::string& path, const io::Metadata& metadata) {
+void resume(FitRun& run, const std::string& path, const io::CheckpointOptions& options) {
   Checkpoint checkpoint = read_checkpoint(path);
-  for (const auto& [key, value] : metadata) {
+  for (const auto& [key, value] : options.metadata) {
     if (const std::string& saved = checkpoint.progress.metadata[key]; saved != value) {
       fail(path, "is from another run: its {} is {}, not {}", excerpt(key), excerpt(saved), excerpt(value));
     }
   }
   run.resume(checkpoint.progress.epoch, checkpoint.progress.batch, checkpoint.progress.extra);
-  restore(path, checkpoint.tensors, training_of(run));
+  restore(path, checkpoint.tensors, training_of(run, options));
 }
 
 }  // namespace
@@ -174,11 +181,12 @@ Callback checkpoints(const std::string& path, const CheckpointOptions& options) 
   const auto save = [=](const FitRun& run) {
     require_finite_weights(path, run.model());
     if (run.is_leader())
-      save_checkpoint(path, training_of(run), {run.epoch(), run.batch(), run.state_dict(), options.metadata});
+      save_checkpoint(path, training_of(run, options),
+                      {run.epoch(), run.batch(), run.state_dict(), options.metadata});
   };
   const auto start = [=](FitRun& run) {
     if (std::error_code unreachable; options.resume && std::filesystem::exists(path, unreachable))
-      resume(run, path, options.metadata);
+      resume(run, path, options);
     // A path that cannot be written is better found now than after the first epoch.
     if (run.is_leader()) const AtomicFile probe(path);
   };

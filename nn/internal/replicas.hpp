@@ -11,18 +11,22 @@ namespace spool::detail {
 
 /// One replica's part of a batch. If all its labels are ignored, others stand in, so that no score is 0 / 0.
 struct ReplicaShard {
-  Tensor x;
-  Tensor y;
-  double share;  ///< Of the batch's rows.
-  /// The labels other than -100, counted in rows: its own, and the whole batch's.
+  std::vector<Tensor> tensors;  ///< The inputs, then the target.
+  double share;                 ///< Of the batch's rows.
+  /// The labels other than -100, counted in units: its own, and the whole batch's.
   double labelled;
   double all_labelled;
+  /// The labels of a row, as the sums in a checkpoint of version 1 have it; 1 where rows may differ in
+  /// length.
+  double unit;
 };
 
 /// All replicas hold the same data and weights; each takes its own rows of every batch. The defaults are one
 /// alone.
 struct Replicas {
   ReplicaShard shard_of(const Tensor& x, const Tensor& y) const;
+  /// From a part of `rows` rows that only this replica has loaded. Collective.
+  ReplicaShard shard_of_own(std::vector<Tensor> tensors, double rows) const;
 
   int64_t rank = 0;
   int64_t count = 1;

@@ -11,6 +11,9 @@ void load_state(const std::string& who, const StateDict& target, const StateDict
 /// Whether a dense tensor holds NaN or inf.
 bool holds_non_finite(const Tensor& tensor);
 
+/// Gives a leaf the memory and type of `fresh` under the same handle. Not while recording.
+void replace_in_place(const Tensor& tensor, const Tensor& fresh);
+
 /// Gives a leaf, and its gradient, another dtype or device under the same handle. Not while recording.
 void convert_in_place(const Tensor& tensor, DType dtype, Device device);
 

@@ -59,19 +59,24 @@ bool holds_non_finite(const Tensor& tensor) {
   return !all(isfinite(tensor.detach())).to(Device::cpu).item<bool>();
 }
 
+void replace_in_place(const Tensor& tensor, const Tensor& fresh) {
+  TensorImpl& self = impl(tensor);
+  const TensorImpl& other = impl(fresh);
+  self.type = other.type;
+  self.storage = other.storage;
+  self.offset = other.offset;
+  self.parts = other.parts;
+  self.history_version = other.history_version;
+  self.is_view = false;
+}
+
 void convert_in_place(const Tensor& tensor, DType dtype, Device device) {
   if (tensor.dtype() == dtype && tensor.device() == device) return;
   const NoGrad no_grad;
   const Tensor converted = tensor.detach().to(dtype).to(device);
   TensorImpl& self = impl(tensor);
   if (self.grad.defined()) self.grad = self.grad.to(dtype).to(device);
-  const TensorImpl& fresh = impl(converted);
-  self.type = fresh.type;
-  self.storage = fresh.storage;
-  self.offset = fresh.offset;
-  self.parts = fresh.parts;
-  self.history_version = fresh.history_version;
-  self.is_view = false;
+  replace_in_place(tensor, converted);
 }
 
 }  // namespace spool::detail

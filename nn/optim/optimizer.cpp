@@ -1,6 +1,9 @@
 // What all optimizers share: their state, and the step.
 #include <spool/core/settings.hpp>
+#include <spool/ops/arithmetic.hpp>
+#include <spool/ops/compare.hpp>
 #include <spool/ops/create.hpp>
+#include <spool/ops/reduce.hpp>
 #include <spool/ops/views.hpp>
 #include <spool/optim/optimizers.hpp>
 
@@ -35,37 +38,49 @@ void check_parameter(const char* who, const Tensor& parameter, size_t i) {
   }
 }
 
+int clock_size(const ParameterGroup& group) {
+  return group.rule ? 1 : traits_of(group.attrs.rule).clock_size;
+}
+
+bool is_in_use(const ParameterGroup& group, size_t array) {
+  return uses_state_array(group.attrs, static_cast<int>(array));
+}
+
 Operands make_operands(const ParameterGroup& group, const Tensor& parameter) {
-  const UpdateTraits& traits = traits_of(group.attrs.rule);
   Operands operands{parameter};
-  for (int array = 0; array < traits.state_arrays; ++array) {
-    operands.push_back(full(uses_state_array(group.attrs, array) ? parameter.shape() : Shape{},
-                            group.initial_state, state_dtype(parameter.dtype()), parameter.device()));
-  }
-  if (traits.clock_size > 0) {
+  for (size_t array = 0; array < group.state_names.size(); ++array)
+    operands.push_back(full({}, group.initial_state, state_dtype(parameter.dtype()), parameter.device()));
+  if (clock_size(group) > 0) {
     const double start[] = {0, 1, 1};
-    operands.push_back(borrow(start, {traits.clock_size}).clone().to(parameter.device()));
+    operands.push_back(borrow(start, {clock_size(group)}).clone().to(parameter.device()));
   }
   operands.emplace_back();
   operands.push_back(group.rate);
   return operands;
 }
 
-/// Converts the state if the parameter has been through Module::to() since the last step.
-void follow_parameter(const ParameterGroup& group, const Operands& operands) {
-  const TensorImpl& parameter = impl(operands[0]);
-  const DType dtype = state_dtype(parameter.type.dtype);
-  const Device device = parameter.storage->device;
-  const auto arrays = static_cast<size_t>(traits_of(group.attrs.rule).state_arrays);
-  if (impl(group.rate).storage->device == device &&
-      (arrays == 0 ||
-       (impl(operands[1]).type.dtype == dtype && impl(operands[1]).storage->device == device))) {
-    return;
-  }
+/// Converts the state if the parameter has been through Module::to(). With `is_trained`, gives the arrays
+/// their size. The handles stay, so that no compiled step notices.
+[[gnu::noinline]] void follow_parameter(const ParameterGroup& group, const Operands& operands,
+                                        bool is_trained) {
   const ScopedValue pause(context.recorder, nullptr);
+  const Tensor& parameter = operands[0];
   for (size_t i = 1; i < operands.size(); ++i) {
-    if (operands[i].defined()) convert_in_place(operands[i], i <= arrays ? dtype : DType::f64, device);
+    if (!operands[i].defined()) continue;
+    const bool is_array = i <= group.state_names.size();
+    convert_in_place(operands[i], is_array ? state_dtype(parameter.dtype()) : DType::f64, parameter.device());
+    if (is_array && is_trained && is_in_use(group, i - 1) && operands[i].shape() != parameter.shape())
+      replace_in_place(operands[i], expand(operands[i], parameter.shape()).clone());
   }
+}
+
+bool is_ready_for_step(const ParameterGroup& group, const Operands& operands, Device device) {
+  if (impl(group.rate).storage->device != device) return false;
+  if (group.state_names.empty()) return true;
+  const TensorImpl& parameter = impl(operands[0]);
+  const TensorImpl& state = impl(operands[1]);
+  return state.type.rank() == parameter.type.rank() &&
+         state.type.dtype == state_dtype(parameter.type.dtype) && state.storage->device == device;
 }
 
 void check_step(const char* who, const Tensor& parameter, const Tensor& gradient, Device group_device) {
@@ -94,7 +109,26 @@ void update_slices(const ParameterGroup& group, const Operands& operands, const 
   apply_op(op, inputs, attrs);
 }
 
+/// The last part is SGD's op, by which exported C knows the rate.
+[[gnu::noinline]] void update_by_rule(const ParameterGroup& group, const Operands& operands,
+                                      const Tensor& gradient) {
+  const Tensor& parameter = operands[0];
+  const DType dtype = state_dtype(parameter.dtype());
+  const Tensor& clock = operands[group.state_names.size() + 1];
+  Update update{parameter.detach().to(dtype),
+                (gradient.is_sparse() ? gradient.to_dense() : gradient).to(dtype), select(clock, 0, 0) + 1,
+                group.rate};
+  for (size_t array = 0; array < group.state_names.size(); ++array)
+    update.arrays[group.state_names[array]] = operands[array + 1];
+  const Tensor direction = group.rule(update);
+  if (!direction.defined() || direction.is_sparse() || direction.shape() != parameter.shape())
+    fail("Custom", "the rule must give a dense direction of the parameter's shape, {}", parameter.shape());
+  add_(clock, 1);
+  apply_op(sgd_op, {parameter, direction.to(parameter.dtype()), group.rate}, UpdateAttrs{});
+}
+
 void update(const ParameterGroup& group, Operands& operands, Tensor gradient) {
+  if (group.rule) return update_by_rule(group, operands, gradient);
   const Layout layout = impl(gradient).layout;
   if (layout == Layout::sliced && group.keeps_sparse) return update_slices(group, operands, gradient);
   if (layout != Layout::strided) gradient = gradient.to_dense();
@@ -149,7 +183,9 @@ void Optimizer::step() {
     const Device device = impl(group.operands[0][0]).storage->device;
     for (const Operands& operands : group.operands) {
       const Tensor& gradient = gradients.emplace_back(grad_for_update(operands[0]));
-      if (gradient.defined()) check_step(name_, operands[0], gradient, device);
+      if (!gradient.defined()) continue;
+      check_step(name_, operands[0], gradient, device);
+      if (!is_ready_for_step(group, operands, device)) follow_parameter(group, operands, true);
     }
   }
   auto next = gradients.begin();
@@ -157,11 +193,29 @@ void Optimizer::step() {
     group.schedule_start.reset();
     for (Operands& operands : group.operands) {
       Tensor& gradient = *next++;
-      if (!gradient.defined()) continue;
-      follow_parameter(group, operands);
-      update(group, operands, std::move(gradient));
+      if (gradient.defined()) update(group, operands, std::move(gradient));
     }
   }
+}
+
+bool Optimizer::needs_closure() const { return groups()[0].search != nullptr; }
+
+Tensor Optimizer::step(const std::function<Tensor()>& closure) {
+  if (!closure) fail(name_, "got no closure");
+  const auto with_gradients = [&] {
+    const ScopedValue enabled(context.grad_enabled, true);
+    return closure();
+  };
+  if (needs_closure()) return groups_[0].search(groups_[0], with_gradients);
+  Tensor loss = with_gradients();
+  step();
+  return loss;
+}
+
+const Tensor& Update::state(const std::string& name) const {
+  const auto found = arrays.find(name);
+  if (found == arrays.end()) fail("Custom", "there is no state \"{}\"; name it in the options", name);
+  return found->second;
 }
 
 const Tensor& Optimizer::rate(int64_t group) const {
@@ -206,26 +260,56 @@ StateDict Optimizer::state_dict() const {
   size_t group_index = 0;
   size_t parameter_index = 0;
   for (const ParameterGroup& group : groups()) {
-    const UpdateTraits& traits = traits_of(group.attrs.rule);
     for (const Operands& operands : group.operands) {
-      follow_parameter(group, operands);
+      follow_parameter(group, operands, operands[0].requires_grad());
       const std::string prefix = fmt::format("state.{}.", parameter_index++);
-      size_t next = 1;
-      for (int array = 0; array < traits.state_arrays; ++array, ++next) {
-        if (uses_state_array(group.attrs, array))
-          state[prefix + group.state_names[next - 1]] = operands[next].detach();
+      const size_t arrays = group.state_names.size();
+      for (size_t array = 0; array < arrays; ++array) {
+        if (is_in_use(group, array)) state[prefix + group.state_names[array]] = operands[array + 1].detach();
       }
-      if (traits.clock_size > 0) state[prefix + "step"] = select(operands[next], 0, 0);
-      if (traits.clock_size > 1)
-        state[prefix + "beta_powers"] = slice(operands[next], 0, 1, traits.clock_size);
+      if (group.search != nullptr) continue;
+      if (clock_size(group) > 0) state[prefix + "step"] = select(operands[arrays + 1], 0, 0);
+      if (clock_size(group) > 1)
+        state[prefix + "beta_powers"] = slice(operands[arrays + 1], 0, 1, clock_size(group));
     }
+    for (const auto& [name, values] : group.search_state) state["state.0." + name] = values.detach();
     state[fmt::format("param_groups.{}.lr", group_index++)] = group.rate.detach();
   }
   return state;
 }
 
 void Optimizer::load_state_dict(const StateDict& state) {
-  load_state(fmt::format("{}::load_state_dict", name_), state_dict(), state);
+  StateDict saved = state;
+  match_saved_state(*this, saved, "");
+  load_state(fmt::format("{}::load_state_dict", name_), state_dict(), saved);
 }
 
 }  // namespace spool::optim
+
+void spool::detail::match_saved_state(const optim::Optimizer& optimizer, StateDict& saved,
+                                      const std::string& prefix) {
+  size_t index = 0;
+  for (const ParameterGroup& group : optimizer.groups()) {
+    for (const std::vector<Tensor>& operands : group.operands) {
+      const Shape shape = operands[0].shape();
+      bool is_trained = operands[0].requires_grad();
+      std::vector<Tensor*> untouched;
+      for (const std::string& name : group.state_names) {
+        const auto found = saved.find(fmt::format("{}state.{}.{}", prefix, index, name));
+        if (found == saved.end()) continue;
+        Tensor& values = found->second;
+        if (!values.defined() || values.is_sparse() || (values.dim() > 0 && values.shape() != shape))
+          continue;
+        if (all(eq(values, group.initial_state)).to(Device::cpu).item<bool>()) {
+          untouched.push_back(&values);
+        } else {
+          is_trained = true;
+        }
+      }
+      optim::follow_parameter(group, operands, is_trained);
+      for (Tensor* values : untouched)
+        *values = expand(full({}, group.initial_state, operands[1].dtype()), operands[1].shape());
+      ++index;
+    }
+  }
+}

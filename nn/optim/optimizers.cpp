@@ -1,7 +1,12 @@
 // From each optimizer's options to the settings of its update.
+#include <spool/ops/arithmetic.hpp>
+#include <spool/ops/compare.hpp>
+#include <spool/ops/math.hpp>
 #include <spool/optim/optimizers.hpp>
 
 #include <cmath>
+#include <limits>
+#include <set>
 
 #include "nn/modules/option_checks.hpp"
 #include "nn/optim/parameter_group.hpp"
@@ -17,6 +22,32 @@ double fraction(const char* who, const char* option, double value) {
   return value;
 }
 
+/// Denormals would slow each later step.
+void decay_towards(const Tensor& average, const Tensor& value, double keep) {
+  const Tensor next = lerp(average, value, 1 - keep);
+  const double least = average.dtype() == DType::f32 ? double{std::numeric_limits<float>::min()}
+                                                     : std::numeric_limits<double>::min();
+  average.copy_(where(abs(next) < least, 0, next));
+}
+
+Rule amsgrad_rule(const UpdateAttrs& adam) {
+  return [adam](const Update& update) {
+    Tensor gradient = adam.maximize != 0 ? -update.gradient : update.gradient;
+    if (adam.weight_decay != 0) gradient = add(gradient, update.parameter, adam.weight_decay);
+    const Tensor& first = update.state("exp_avg");
+    const Tensor& second = update.state("exp_avg_sq");
+    const Tensor& largest = update.state("max_exp_avg_sq");
+    decay_towards(first, gradient, adam.beta1);
+    decay_towards(second, square(gradient), adam.beta2);
+    largest.copy_(maximum(largest, second));
+    const auto unbiased = [&](const Tensor& moment, double beta) {
+      return moment / (1 - pow(beta, update.step)).to(moment.dtype());
+    };
+    const Tensor direction = unbiased(first, adam.beta1) / (sqrt(unbiased(largest, adam.beta2)) + adam.eps);
+    return adam.decoupled_decay == 0 ? direction : add(direction, update.parameter, adam.decoupled_decay);
+  };
+}
+
 template <class Options>
 ParameterGroup adam_group(const char* who, const Options& options, double UpdateAttrs::*decay) {
   UpdateAttrs attrs{.rule = UpdateRule::adam,
@@ -25,6 +56,10 @@ ParameterGroup adam_group(const char* who, const Options& options, double Update
                     .eps = require_non_negative(who, "eps", options.eps),
                     .maximize = options.maximize};
   attrs.*decay = require_non_negative(who, "weight_decay", options.weight_decay);
+  if (options.amsgrad) {
+    if (options.lazy) fail(who, "amsgrad cannot be lazy");
+    return {.state_names = {"exp_avg", "exp_avg_sq", "max_exp_avg_sq"}, .rule = amsgrad_rule(attrs)};
+  }
   return {.attrs = attrs, .state_names = {"exp_avg", "exp_avg_sq"}, .keeps_sparse = options.lazy};
 }
 
@@ -45,10 +80,9 @@ void SGD::add_param_group(const std::vector<Tensor>& parameters, const SGDOption
     fail("SGD", "nesterov needs a momentum and no dampening, got {} and {}", options.momentum,
          options.dampening);
   }
-  add_group(parameters, options.lr,
-            {.attrs = attrs,
-             .state_names = {"momentum_buffer"},
-             .keeps_sparse = options.momentum == 0 && options.weight_decay == 0});
+  ParameterGroup group{.attrs = attrs, .keeps_sparse = options.momentum == 0 && options.weight_decay == 0};
+  if (options.momentum != 0) group.state_names = {"momentum_buffer"};
+  add_group(parameters, options.lr, std::move(group));
 }
 
 Adam::Adam(const std::vector<Tensor>& parameters, const AdamOptions& options) : Optimizer("Adam") {
@@ -103,6 +137,20 @@ void Adagrad::add_param_group(const std::vector<Tensor>& parameters, const Adagr
              .initial_state = require_non_negative("Adagrad", "initial_accumulator_value",
                                                    options.initial_accumulator_value),
              .keeps_sparse = options.weight_decay == 0});
+}
+
+Custom::Custom(const std::vector<Tensor>& parameters, const CustomOptions& options, Rule rule)
+    : Optimizer("Custom") {
+  add_param_group(parameters, options, std::move(rule));
+}
+
+void Custom::add_param_group(const std::vector<Tensor>& parameters, const CustomOptions& options, Rule rule) {
+  if (!rule) fail("Custom", "got no rule");
+  std::set<std::string> taken{"step"};
+  for (const std::string& name : options.state) {
+    if (!taken.insert(name).second) fail("Custom", "the name \"{}\" for state is taken", name);
+  }
+  add_group(parameters, options.lr, {.state_names = options.state, .rule = std::move(rule)});
 }
 
 }  // namespace spool::optim

@@ -26,21 +26,28 @@ namespace spool::detail {
 
 class Fitter {
  public:
-  Fitter(const nn::Module& model, optim::Optimizer& optimizer, const Dataset& data, const FitOptions& options)
+  /// With a loader, `data` holds only the targets of one batch.
+  Fitter(const nn::Module& model, Forward forward, optim::Optimizer& optimizer, Dataset data,
+         const DataLoader* loader, const FitOptions& options)
       : model_(model),
+        forward_(std::move(forward)),
         optimizer_(optimizer),
-        data_(checked_data("data", data)),
+        data_(std::move(data)),
+        loader_(loader),
         options_(completed(options, data_.y)),
         scorer_(options_, !options.loss, replicas_) {
+    if (optimizer.needs_closure() && replicas_.count > 1) fail("fit", "LBFGS cannot be shared among ranks");
     state_.history = empty_history(options_);
-    state_.rows = data_.x.size(0);
+    state_.rows = loader != nullptr ? loader->samples() : data_.x.size(0);
     state_.batch_size = options_.batch_size;
     state_.sums = no_sums();
     replicas_.share_random_state();
     const ScopedValue same_for_all(random_stream_of_replica, 0);
-    state_.seed = randint(0, int64_t{1} << 62, {}).item<uint64_t>();
+    state_.is_seed_given = loader != nullptr;
+    state_.seed =
+        loader != nullptr ? loader->options().seed : randint(0, int64_t{1} << 62, {}).item<uint64_t>();
     if (options_.early_stopping.patience > 0 && options_.early_stopping.restore_best) keep_weights();
-    step_ = [this](const Tensor& x, const Tensor& y) { return train_step(x, y); };
+    step_ = [this](const std::vector<Tensor>& batch) { return train_step(batch); };
     if (options_.compiled) step_ = compile(step_, options_.compile);
   }
 
@@ -108,13 +115,49 @@ class Fitter {
 
   ScoreSums no_sums() const { return {std::vector<double>(2 * (1 + options_.metrics.size()))}; }
 
-  std::vector<Tensor> train_step(const Tensor& x, const Tensor& y) {
-    optimizer_.zero_grad();
-    Scorer::Scores scores = scorer_.score(model_(x), y);
-    scores.objective.backward();
-    optimizer_.step();
+  Scorer::Scores score(std::span<const Tensor> batch) const {
+    return scorer_.score(forward_(batch.first(batch.size() - 1)), batch.back());
+  }
+
+  void step_batch_schedule() const {
     if (options_.schedule != nullptr && options_.schedule_each_batch) options_.schedule->step();
+  }
+
+  /// What can be compiled: all of a step, or the closure of an optimizer that needs one.
+  std::vector<Tensor> train_step(std::span<const Tensor> batch) {
+    optimizer_.zero_grad();
+    Scorer::Scores scores = score(batch);
+    scores.objective.backward();
+    if (!optimizer_.needs_closure()) {
+      optimizer_.step();
+      step_batch_schedule();
+    }
     return std::move(scores.results);
+  }
+
+  /// Gives the scores from before the update.
+  std::vector<Tensor> learn_from(const std::vector<Tensor>& batch) {
+    if (!optimizer_.needs_closure()) return step_(batch);
+    std::vector<Tensor> first;
+    optimizer_.step([&] {
+      const std::vector<Tensor> results = step_(batch);
+      if (first.empty()) first = results;
+      return select(reshape(results[0], {-1}), 0, 0);
+    });
+    step_batch_schedule();
+    return first;
+  }
+
+  LoaderEpoch own_part(const DataLoader& loader, int64_t epoch, int64_t start) {
+    return {loader, epoch, start, {replicas_.rank, replicas_.count, [this](double rows) {
+                                     loaded_rows_ = rows;
+                                   }}};
+  }
+  ReplicaShard shard_of(const std::vector<Tensor>& loaded) const {
+    return replicas_.shard_of_own(checked_batch(loaded), loaded_rows_);
+  }
+  ReplicaShard shard_of(const std::array<Tensor, 2>& whole) const {
+    return replicas_.shard_of(whole[0], whole[1]);
   }
 
   void require_finite(double loss, const char* which, const std::string& where) const {
@@ -148,6 +191,7 @@ class Fitter {
   }
 
   void run_epoch() {
+    if (loader_ != nullptr) return run_epoch(own_part(*loader_, state_.epoch, state_.batch));
     BatchOptions how{.size = options_.batch_size,
                      .shuffle = options_.shuffle,
                      .drop_last = options_.drop_last,
@@ -156,12 +200,17 @@ class Fitter {
     if (how.shuffle) how.seed = state_.seed + 1 + static_cast<uint64_t>(state_.epoch);
     const auto remaining = batches({data_.x, data_.y}, how);
     if (state_.batch + remaining.size() == 0) fail("fit", "drop_last leaves no batch of {} rows", how.size);
+    run_epoch(remaining);
+  }
+
+  template <class Range>
+  void run_epoch(const Range& remaining) {
     ProgressBar bar(fmt::format("epoch {}/{}", state_.epoch + 1, options_.epochs), remaining.size(),
                     {.out = replicas_.rank == 0 ? options_.out : nullptr});
-    for (const auto [x, y] : remaining) {
+    for (const auto& batch : remaining) {
       state_.history.interrupted = must_stop();
       if (state_.history.interrupted) return;
-      run_batch(x, y);
+      run_batch(shard_of(batch));
       if (state_.batch % 16 == 1 && state_.sums.weight(0) != 0)
         bar.set_status(fmt::format("loss {:.4f}", state_.sums.mean(0)));
       bar.advance();
@@ -173,9 +222,10 @@ class Fitter {
     notify_midway(FitState::Hook::epoch_end);
   }
 
-  void run_batch(const Tensor& x, const Tensor& y) {
-    if (const ReplicaShard shard = scorer_.begin_batch(x, y); shard.all_labelled > 0) {
-      const ScoreSums sums = scorer_.sums(step_(shard.x, shard.y), shard);
+  void run_batch(const ReplicaShard& shard) {
+    scorer_.begin_batch(shard);
+    if (shard.all_labelled > 0) {
+      const ScoreSums sums = scorer_.sums(learn_from(shard.tensors), shard);
       if (std::isfinite(sums.total(0))) {
         state_.sums.add(sums);
       } else if (!options_.compile.skip_nonfinite) {
@@ -186,15 +236,15 @@ class Fitter {
     notify_midway(FitState::Hook::batch_end);
   }
 
-  ScoreSums validate() {
+  template <class Range>
+  ScoreSums validate(const Range& all) {
     const NoGrad no_grad;
     const ModeScope evaluation(model_, false);
     ScoreSums sums = no_sums();
-    for (const auto [x, y] :
-         batches({options_.validation.x, options_.validation.y}, {.size = options_.batch_size})) {
-      const ReplicaShard shard = scorer_.begin_batch(x, y);
-      if (shard.all_labelled > 0)
-        sums.add(scorer_.sums(scorer_.score(model_(shard.x), shard.y).results, shard));
+    for (const auto& batch : all) {
+      const ReplicaShard shard = shard_of(batch);
+      scorer_.begin_batch(shard);
+      if (shard.all_labelled > 0) sums.add(scorer_.sums(score(shard.tensors).results, shard));
     }
     if (sums.weight(0) == 0) fail("fit", "every label of the validation data is ignored");
     require_finite(sums.total(0), "validation loss", "");
@@ -218,7 +268,11 @@ class Fitter {
     }
     require_finite_buffers();
     record(state_.sums);
-    if (options_.validation.x.defined()) record(validate());
+    if (options_.validation_loader != nullptr) {
+      record(validate(own_part(*options_.validation_loader, 0, 0)));
+    } else if (const Dataset& held = options_.validation; held.x.defined()) {
+      record(validate(batches({held.x, held.y}, {.size = options_.batch_size})));
+    }
     series->values.push_back(optimizer_.lr());
     state_.sums = no_sums();
     state_.batch = 0;
@@ -227,7 +281,9 @@ class Fitter {
       state_.history.best_epoch = state_.epoch;
       if (options_.early_stopping.restore_best) keep_weights();
     }
-    if (options_.schedule != nullptr && !options_.schedule_each_batch) options_.schedule->step();
+    if (optim::Schedule* schedule = options_.schedule; schedule != nullptr && !options_.schedule_each_batch)
+      schedule->monitor().empty() ? schedule->step()
+                                  : schedule->step(state_.history[schedule->monitor()].back());
     return summary;
   }
 
@@ -279,20 +335,37 @@ class Fitter {
   }
 
   const nn::Module& model_;
+  const Forward forward_;
   optim::Optimizer& optimizer_;
   const Replicas replicas_ = thread_replicas;
   Dataset data_;
+  const DataLoader* loader_;
+  double loaded_rows_ = 0;  ///< This replica's, of the batch that a loader gave last.
   FitOptions options_;
   Scorer scorer_;
   FitState state_;
   Tensor train_rows_;  ///< Undefined means all.
-  std::function<std::vector<Tensor>(const Tensor&, const Tensor&)> step_;
+  std::function<std::vector<Tensor>(const std::vector<Tensor>&)> step_;
   std::vector<nn::NamedTensor> finite_buffers_;  ///< At the start. A mask, for one, is not.
   size_t calling_ = 0;                           ///< Among the callbacks.
   size_t resumed_by_ = 0;
   bool started_ = false;
   bool stop_asked_ = false;
 };
+
+Tensor call_with_one(const nn::Module& model, std::span<const Tensor> inputs) {
+  if (inputs.size() == 1) return model(inputs[0]);
+  fail("fit",
+       "a batch has {} inputs, but {} has no forward() for as many, or was passed as a plain nn::Module",
+       inputs.size(), model.type_name());
+}
+
+History fit_from_loader(const nn::Module& model, const Forward& forward, optim::Optimizer& optimizer,
+                        const DataLoader& loader, const FitOptions& options) {
+  const FitOptions own = for_loader(options, loader);
+  return Fitter(model, forward, optimizer, {{}, checked_batch(loader.batch(0, 0)).back()}, &loader, own)
+      .run();
+}
 
 }  // namespace spool::detail
 
@@ -316,7 +389,9 @@ void FitRun::resume(int64_t epoch, int64_t batch, const StateDict& state) {
 
 History fit(const nn::Module& model, optim::Optimizer& optimizer, const Dataset& data,
             const FitOptions& options) {
-  return detail::Fitter(model, optimizer, data, options).run();
+  const auto forward = [&](std::span<const Tensor> inputs) { return detail::call_with_one(model, inputs); };
+  return detail::Fitter(model, forward, optimizer, detail::checked_data("data", data), nullptr, options)
+      .run();
 }
 
 }  // namespace spool

@@ -29,6 +29,8 @@ Tensor class_loss(const Tensor& output, const Tensor& labels) {
   return cross_entropy(output, labels);
 }
 
+Tensor widened_target(const Tensor& y) { return size_of(y.dtype()) == 1 ? y.to(DType::i64) : y.detach(); }
+
 }  // namespace
 
 Dataset checked_data(const char* which, const Dataset& data) {
@@ -37,8 +39,32 @@ Dataset checked_data(const char* which, const Dataset& data) {
     fail("fit", "the {} needs as many rows in x as in y, and at least one, got {} and {}", which,
          data.x.shape(), data.y.shape());
   }
-  const bool is_narrow = size_of(data.y.dtype()) == 1;
-  return {data.x.detach(), is_narrow ? data.y.to(DType::i64) : data.y.detach()};
+  return {data.x.detach(), widened_target(data.y)};
+}
+
+std::vector<Tensor> checked_batch(std::vector<Tensor> batch) {
+  if (batch.size() < 2)
+    fail("fit", "a loader's batch needs the inputs and then the target, but has one tensor");
+  batch.back() = widened_target(batch.back());
+  return batch;
+}
+
+FitOptions for_loader(FitOptions options, const DataLoader& loader) {
+  const FitOptions usual;
+  const LoaderOptions& own = loader.options();
+  if ((options.batch_size != usual.batch_size && options.batch_size != own.batch_size) ||
+      (!options.shuffle && own.shuffle) || (options.drop_last && !own.drop_last)) {
+    fail("fit", "batch_size, shuffle and drop_last are the loader's; set them there");
+  }
+  if (options.validation_split != 0) fail("fit", "a loader cannot be split; give a validation_loader");
+  if (loader.size() == 0) fail("fit", "the loader has no batch");
+  options.batch_size = own.batch_size;
+  return options;
+}
+
+bool has_validation(const FitOptions& options) {
+  return options.validation_split > 0 || options.validation.x.defined() ||
+         options.validation_loader != nullptr;
 }
 
 FitOptions completed(FitOptions options, const Tensor& targets) {
@@ -53,6 +79,11 @@ FitOptions completed(FitOptions options, const Tensor& targets) {
   if (options.validation.x.defined() || options.validation.y.defined()) {
     if (options.validation_split > 0) fail("fit", "give validation data or a validation_split, not both");
     options.validation = checked_data("validation data", options.validation);
+  }
+  if (options.validation_loader != nullptr) {
+    if (options.validation_split > 0 || options.validation.x.defined())
+      fail("fit", "give a validation_loader or other validation data, not both");
+    if (options.validation_loader->size() == 0) fail("fit", "the validation_loader has no batch");
   }
   for (const Metric& metric : options.metrics) {
     if (!metric.function) fail("fit", "the metric \"{}\" has no function", metric.name);
@@ -80,8 +111,17 @@ History empty_history(const FitOptions& options) {
     for (const Metric& metric : options.metrics) add(prefix + metric.name);
   };
   add_scores("");
-  if (options.validation_split > 0 || options.validation.x.defined()) add_scores("val_");
+  if (has_validation(options)) add_scores("val_");
   add("lr");
+  if (options.schedule != nullptr && !options.schedule->monitor().empty()) {
+    const std::string& monitor = options.schedule->monitor();
+    if (options.schedule_each_batch)
+      fail("fit", "a schedule that watches \"{}\" steps after each epoch, not each batch", monitor);
+    if (count(monitor) == 0)
+      fail("fit",
+           "the schedule watches \"{}\", which is not measured; give validation data, or another monitor",
+           monitor);
+  }
   const EarlyStopping& early = options.early_stopping;
   if (early.patience > 0 && count(early.monitor) == 0) {
     fail("fit",

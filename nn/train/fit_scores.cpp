@@ -20,15 +20,13 @@ Tensor at_least_f32(const Tensor& x) { return x.dtype() == DType::f64 ? x : x.to
 
 }  // namespace
 
-ReplicaShard Scorer::begin_batch(const Tensor& x, const Tensor& y) const {
-  ReplicaShard shard = replicas_.shard_of(x, y);
-  if (replicas_.count == 1) return shard;
+void Scorer::begin_batch(const ReplicaShard& shard) const {
+  if (replicas_.count == 1) return;
   // Batch norm needs the shares to go by rows, so the loss makes up for labels that weigh more or less.
   replicas_.set_share(shard.share);
   share_.fill_(shard.share);
   has_labels_.fill_(shard.labelled > 0 ? 1 : 0);
   loss_factor_.fill_(shard.labelled > 0 ? shard.labelled / shard.all_labelled / shard.share : 0);
-  return shard;
 }
 
 /// Each replica takes its share of the whole batch's divisor, so that their losses average to the batch's.
@@ -77,12 +75,10 @@ Scorer::Scores Scorer::score(const Tensor& output, const Tensor& y) const {
 }
 
 ScoreSums Scorer::sums(const std::vector<Tensor>& results, const ReplicaShard& shard) const {
-  // Weights are counted in rows, as the sums in a checkpoint of version 1 are.
-  const auto labels_per_row = static_cast<double>(std::max<int64_t>(shard.y.numel() / shard.y.size(0), 1));
   ScoreSums sums;
   for (const Tensor& result : results) {
     const std::vector<double> numbers = result.to(Device::cpu).to_vector<double>();
-    const double weight = numbers.size() == 2 ? numbers[1] / labels_per_row : shard.labelled;
+    const double weight = numbers.size() == 2 ? numbers[1] / shard.unit : shard.labelled;
     sums.pairs.insert(sums.pairs.end(), {weight == 0 ? 0 : numbers[0] * weight, weight});
   }
   replicas_.sum(sums.pairs);

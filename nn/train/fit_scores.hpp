@@ -34,8 +34,8 @@ class Scorer {
   Scorer(const FitOptions& options, bool has_default_loss, const Replicas& replicas)
       : options_(options), has_default_loss_(has_default_loss), replicas_(replicas) {}
 
-  /// This replica's part of the batch, to which the next two then apply.
-  ReplicaShard begin_batch(const Tensor& x, const Tensor& y) const;
+  /// Makes the next two apply to this replica's part of a batch.
+  void begin_batch(const ReplicaShard& shard) const;
   /// May be part of a compiled step.
   Scores score(const Tensor& output, const Tensor& y) const;
   /// Over all replicas.

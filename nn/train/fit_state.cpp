@@ -50,6 +50,8 @@ void FitState::load(int64_t saved_epoch, int64_t saved_batch, const StateDict& s
   const auto integer = [&](const char* key) { return state.at(key).item<int64_t>(); };
   if (integer("fit.rows") != rows)
     fail(who, "the run had {} rows, but the data has {}", integer("fit.rows"), rows);
+  if (const auto earlier = static_cast<uint64_t>(integer("fit.seed")); is_seed_given && earlier != seed)
+    fail(who, "the run had the seed {}, but the loader has {}", earlier, seed);
   if (saved_batch > 0 && integer("fit.batch_size") != batch_size) {
     fail(who, "the run stopped inside an epoch with batch_size {}, but now it is {}",
          integer("fit.batch_size"), batch_size);

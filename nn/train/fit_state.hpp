@@ -23,7 +23,8 @@ struct FitState {
   Hook hook = Hook::none;  ///< Which the callbacks are being called for.
   int64_t rows = 0;        ///< Of the data. With `batch_size`, it gives the position its meaning.
   int64_t batch_size = 0;
-  ScoreSums sums;  ///< Over this epoch so far.
+  bool is_seed_given = false;  ///< By a loader, so that a saved run must have had the same.
+  ScoreSums sums;              ///< Over this epoch so far.
   History history;
   StateDict best_weights;  ///< Empty unless they are to be restored.
 };

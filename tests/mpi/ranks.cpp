@@ -274,6 +274,30 @@ TEST_CASE("fit() gives the history and the weights of one process with class wei
   }
 }
 
+TEST_CASE("each rank loads only its part of a loader's batches") {
+  const Samples data;
+  int64_t loaded = 0;
+  const auto source = [&](int64_t row) {
+    ++loaded;
+    return std::vector{select(data.x, 0, row) + randn({6}), select(data.y, 0, row)};
+  };
+  const DataLoader loader(25, source, {.batch_size = 8, .shuffle = true});
+  const auto fitted = [&](const nn::Module& model) {
+    optim::SGD sgd(model.parameters(), {.lr = 0.05});
+    return fit(model, sgd, loader, {.epochs = 2, .out = nullptr, .validation_loader = &loader});
+  };
+  const nn::Sequential alone = seeded_mlp(), model = seeded_mlp();
+  const History expected = fitted(alone);
+  const mpi::DataParallel parallel(model);
+  CHECK(has_values(tensor(fitted(model)["val_loss"]), expected["val_loss"], 1e-5));
+  check_same_state(model, alone);
+
+  const Tensor whole = mean(loader.batch(1, 2)[0]);
+  loaded = 0;
+  CHECK(is_close(mpi::mean(mean((*mpi::batches(loader, 1, 2).begin())[0])), whole));
+  CHECK(mpi::sum(longs({loaded})).item<int64_t>() == 8);
+}
+
 TEST_CASE("fit() returns on no rank before the leader has saved") {
   const Samples data;
   const nn::Sequential model = seeded_mlp();

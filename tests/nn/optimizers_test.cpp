@@ -1,11 +1,17 @@
+#include <spool/compiler/compile.hpp>
 #include <spool/core/settings.hpp>
+#include <spool/io/checkpoint.hpp>
 #include <spool/io/tensor_files.hpp>
+#include <spool/nn/containers.hpp>
 #include <spool/nn/layers.hpp>
 #include <spool/ops/arithmetic.hpp>
 #include <spool/ops/create.hpp>
 #include <spool/ops/indexing.hpp>
+#include <spool/ops/math.hpp>
 #include <spool/ops/random.hpp>
+#include <spool/ops/reduce.hpp>
 #include <spool/ops/views.hpp>
+#include <spool/optim/average.hpp>
 #include <spool/optim/clip.hpp>
 #include <spool/optim/schedules.hpp>
 
@@ -13,6 +19,7 @@
 
 #include "core/internal/tensor_impl.hpp"
 #include "tests/support/expect.hpp"
+#include "tests/support/exported.hpp"
 #include "tests/support/paths.hpp"
 
 using namespace spool;
@@ -27,6 +34,13 @@ struct Setting {
   std::string name;  ///< As in tests/reference/optimizers.py.
   Optimizer (*make)(const Tensors&);
 };
+
+Tensor adadelta_rule(const Update& u) {
+  const Tensor squares = lerp_(u.state("square_avg"), square(u.gradient), 0.1);
+  Tensor delta = sqrt((u.state("acc_delta") + 1e-6) / (squares + 1e-6)) * u.gradient;
+  lerp_(u.state("acc_delta"), square(delta), 0.1);
+  return delta;
+}
 
 const Setting settings[] = {
     {"sgd", [](const Tensors& p) -> Optimizer { return SGD(p, {.lr = 0.1}); }},
@@ -57,6 +71,19 @@ const Setting settings[] = {
     {"adagrad options",
      [](const Tensors& p) -> Optimizer {
        return Adagrad(p, {.lr = 0.1, .lr_decay = 0.2, .weight_decay = 0.1, .initial_accumulator_value = 0.5});
+     }},
+    {"amsgrad",
+     [](const Tensors& p) -> Optimizer {
+       return Adam(p,
+                   {.lr = 0.1, .weight_decay = 0.1, .betas = {0.5, 0.6}, .maximize = true, .amsgrad = true});
+     }},
+    {"adamw amsgrad",
+     [](const Tensors& p) -> Optimizer {
+       return AdamW(p, {.lr = 0.1, .betas = {0.9, 0.6}, .amsgrad = true});
+     }},
+    {"adadelta",
+     [](const Tensors& p) -> Optimizer {
+       return Custom(p, {.lr = 0.5, .state = {"square_avg", "acc_delta"}}, adadelta_rule);
      }},
 };
 
@@ -271,6 +298,21 @@ TEST_CASE("schedules agree with PyTorch, and resume") {
       {"linear", [](Optimizer& o) -> Schedule { return LinearLR(o); }},
       {"warm cosine",
        [](Optimizer& o) -> Schedule { return CosineAnnealingLR(o, {.T_max = 16, .warmup_steps = 4}); }},
+      {"warm cosine",
+       [](Optimizer& o) -> Schedule {
+         return SequentialLR(
+             o, {LinearLR(o, {.start_factor = 0.2, .total_iters = 4}), CosineAnnealingLR(o, {.T_max = 16})},
+             {4});
+       }},
+      {"one cycle", [](Optimizer& o) -> Schedule { return OneCycleLR(o, {.max_lr = 2, .total_steps = 20}); }},
+      {"three phases",
+       [](Optimizer& o) -> Schedule {
+         return OneCycleLR(o, {.max_lr = 2,
+                               .total_steps = 20,
+                               .pct_start = 0.33,
+                               .anneal_strategy = AnnealStrategy::linear,
+                               .three_phase = true});
+       }},
   };
   for (const auto& entry : schedules) {
     const std::string& name = entry.first;
@@ -296,9 +338,11 @@ TEST_CASE("schedules that are made before any step start from the same rate") {
     SGD sgd({zeros({1})}, {.lr = 0.1});
     LinearLR warm_up(sgd, {.start_factor = 0.1, .total_iters = 9});
     between(sgd, warm_up);
-    const CosineAnnealingLR cosine(sgd, {.T_max = 10});
-    CHECK(has_values(cosine.state_dict().at("base_lrs.0"), {sgd.lr()}));
-    return sgd.lr();
+    CosineAnnealingLR cosine(sgd, {.T_max = 10});
+    const double base = sgd.lr();
+    CHECK(has_values(cosine.state_dict().at("base_lrs.0"), {base}));
+    cosine.step();
+    return base;
   };
   CHECK(
       warns([&] { CHECK(base_after([](SGD&, Schedule&) {}) == 0.1); }, {"0.1, not the 0.01", "runs first"}));
@@ -312,7 +356,8 @@ TEST_CASE("schedules that are made before any step start from the same rate") {
   CHECK(warnings_of([&] {
           const CosineAnnealingLR cosine(sgd, {.T_max = 10, .warmup_steps = 1});
           const LinearLR replaced(sgd, {.start_factor = 0.1});
-          const LinearLR warm_up(sgd, {.start_factor = 0.1});
+          LinearLR warm_up(sgd, {.start_factor = 0.1, .end_factor = 0.1});
+          warm_up.step();
         }).empty());
   CHECK(has_values(tensor({sgd.lr(0), sgd.lr(1)}), {0.01, 0.1}, 1e-7));
 }
@@ -339,4 +384,136 @@ TEST_CASE("clipping scales or clamps all gradients, and keeps sparse ones sparse
   CHECK(has_values(parameters[1].grad(), {0, 0, -3.5}));
   CHECK(has_values(clip_grad_norm_({parameters[2]}, 1), {0}));
   CHECK(refuses([&] { clip_grad_norm_(parameters, -1); }, {"max_norm", "-1"}));
+}
+
+TEST_CASE("ReduceLROnPlateau agrees with PyTorch, compiled and across a resumption") {
+  const StateDict expected = from_pytorch();
+  const std::pair<std::string, ReduceLROnPlateauOptions> cases[] = {
+      {"plateau", {.factor = 0.5, .patience = 1, .cooldown = 2}},
+      {"plateau max", {PlateauMode::max, 0.5, 1, 0.5, ThresholdMode::abs, 0, 0.01}}};
+  for (const auto& entry : cases) {
+    SGD sgd({zeros({1})}, {.lr = 0.3});
+    Schedule first = ReduceLROnPlateau(sgd, entry.second), second = ReduceLROnPlateau(sgd, entry.second);
+    const auto compiled = compile([&](const Tensor& score) { second.step(score); });
+    std::vector<double> rates;
+    for (const Tensor& score : unbind(select(expected.at("gradients"), 1, 0))) {
+      if (rates.size() == 9) second.load_state_dict(first.state_dict());
+      rates.size() < 9 ? first.step(score.item<double>()) : compiled(score);
+      rates.push_back(sgd.lr());
+    }
+    CHECK(has_values(expected.at(entry.first), rates, 1e-14));
+    CHECK(refuses([&] { first.step(); }, {"step(score)"}));
+    CHECK(refuses([&] { SequentialLR(sgd, {first}, {}); }, {"ReduceLROnPlateau"}));
+  }
+}
+
+TEST_CASE("LBFGS visits PyTorch's points, also when it resumes after each step") {
+  const StateDict expected = from_pytorch();
+  const std::pair<std::string, double> cases[] = {
+      {"lbfgs", 0.2}, {"wolfe 0.01", 0.01}, {"wolfe 1", 1}, {"wolfe 30", 30}};
+  for (const auto& entry : cases) {
+    CAPTURE(entry.first);
+    const Tensor x = parameter_like(expected.at("start")), calls = zeros({1}, DType::f64);
+    const auto closure = compile([&] {
+      add_(calls, 1);
+      const Tensor before = slice(x, 0, 0, -1);
+      Tensor loss = sum(10 * square(slice(x, 0, 1, 19) - square(before)) + square(1 - before));
+      x.set_grad({});
+      loss.backward();
+      return loss;
+    });
+    StateDict state;
+    for (const Tensor& point : unbind(expected.at(entry.first))) {
+      Optimizer lbfgs = LBFGS(
+          {x}, {.lr = entry.second,
+                .max_iter = 5,
+                .max_eval = 9,
+                .history_size = 4,
+                .line_search_fn = entry.first == "lbfgs" ? LineSearch::none : LineSearch::strong_wolfe});
+      if (!state.empty()) lbfgs.load_state_dict(state);
+      lbfgs.step(closure);
+      state = lbfgs.state_dict();
+      CHECK(is_close(cat({x.detach(), calls}), point, 1e-8));
+      CHECK(refuses([&] { lbfgs.step(); }, {"LBFGS", "step(closure)"}));
+    }
+  }
+}
+
+TEST_CASE("averages of weights agree with PyTorch, compiled and across a checkpoint") {
+  const StateDict expected = from_pytorch();
+  const ScratchFolder folder;
+  for (const std::optional<double> decay : {std::optional(0.8), std::optional<double>()}) {
+    nn::Linear model(19, 1, {.bias = false});
+    model.to(DType::f64);
+    const AveragedModel first(model, {.decay = decay}), second(model, {.decay = decay});
+    const auto update = compile([&] { second.update_parameters(model); });
+    for (int64_t row = 0; row < 20; ++row) {
+      if (row == 9) {
+        io::save_checkpoint(folder / "run", {.model = model, .more = first.state_dict()});
+        io::load_checkpoint(folder / "run", {.model = model, .more = second.state_dict()});
+      }
+      model.weight.detach().copy_(select(expected.at("gradients"), 0, row));
+      row < 9 ? first.update_parameters(model) : update();
+    }
+    CHECK(is_close(transpose(second(eye(19, DType::f64)), 0, 1), expected.at(decay ? "ema" : "swa"), 1e-14));
+  }
+}
+
+TEST_CASE("a frozen weight has no state until it is trained, eagerly or compiled") {
+  manual_seed(4);
+  const auto elements = [](const Optimizer& optimizer) {
+    int64_t count = 0;
+    for (const auto& entry : optimizer.state_dict()) count += entry.second.numel();
+    return count;
+  };
+  for (const Setting& setting : settings) {
+    CAPTURE(setting.name);
+    const Tensor start = randn({50}), head = ones({}).requires_grad_();
+    const Tensor late = parameter_like(start), usual = parameter_like(start);
+    Optimizer thawing = setting.make({late, head}), plain = setting.make({usual, zeros({})});
+    late.requires_grad_(false);
+    const auto step = compile([&](const Tensor& gradient) {
+      thawing.zero_grad();
+      (sum(late * gradient) + head).backward();
+      thawing.step();
+    });
+    step(start);
+    CHECK(elements(thawing) < 50);
+    thawing.load_state_dict(plain.state_dict());  // Whole arrays, as earlier versions saved for all.
+    CHECK(elements(thawing) < 50);
+    const StateDict untrained = setting.make({start, zeros({})}).state_dict();
+    late.requires_grad_();
+    for (int pass = 0; pass < 2; ++pass) {
+      for (const Tensor& gradient : unbind(randn({3, 50}))) step(gradient), step_with(plain, gradient);
+      CHECK(is_close(late, usual, 1e-5));
+      Optimizer refrozen = setting.make({start, zeros({})});
+      refrozen.load_state_dict(plain.state_dict());
+      for (const auto& entry : plain.state_dict())
+        CHECK(same_bits(refrozen.state_dict().at(entry.first), entry.second));
+      thawing.load_state_dict(untrained);
+      plain = setting.make({usual, zeros({})});
+    }
+  }
+}
+
+TEST_CASE("a rule's state, made when its weight thaws, and its rate are in exported C") {
+  const Tensor w = floats({1, 2, 3});
+  Adam adam({w}, {.lr = 0.1, .amsgrad = true});
+  w.requires_grad_();
+  const auto step = compile([&](const Tensor& x) {
+    adam.zero_grad();
+    Tensor loss = sum(square(w * x));
+    loss.backward();
+    adam.step();
+    return loss;
+  });
+  const Tensor x = floats({1, -2, 0.5}), loss = zeros({});
+  step.prepare(x);
+  Exported exported({{"learn", step}});
+  exported.set_lr(0.3);
+  adam.set_lr(0.3);
+  for (int i = 0; i < 4; ++i) {
+    exported.run("learn", {x, loss});
+    CHECK(is_close(loss, step(x)));
+  }
 }

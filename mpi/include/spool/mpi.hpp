@@ -7,6 +7,7 @@
 // "collective" must be called by all ranks in the same order; if it is not, it throws.
 #pragma once
 #include <spool/nn/batches.hpp>
+#include <spool/nn/loader.hpp>
 #include <spool/nn/module.hpp>
 
 namespace spool::mpi {
@@ -80,6 +81,11 @@ template <size_t count>
 Batches<count, detail::ShardedBatchSource> batches(const Tensor (&tensors)[count],
                                                    const BatchOptions& options) {
   return {tensors, options};
+}
+
+/// This rank's part of each batch of `loader.epoch(epoch, start)`. It loads only that, and calls set_share().
+inline LoaderEpoch batches(const DataLoader& loader, int64_t epoch, int64_t start = 0) {
+  return {loader, epoch, start, {rank(), size(), set_share}};
 }
 
 }  // namespace spool::mpi

@@ -9,6 +9,7 @@
 #include <spool/core/settings.hpp>
 #include <spool/core/tensor.hpp>
 #include <spool/core/warnings.hpp>
+#include <spool/distributions.hpp>
 #include <spool/nn/activations.hpp>
 #include <spool/nn/attention.hpp>
 #include <spool/nn/batches.hpp>
@@ -19,6 +20,7 @@
 #include <spool/nn/fit.hpp>
 #include <spool/nn/init.hpp>
 #include <spool/nn/layers.hpp>
+#include <spool/nn/loader.hpp>
 #include <spool/nn/metrics.hpp>
 #include <spool/nn/module.hpp>
 #include <spool/nn/norm.hpp>
@@ -54,6 +56,7 @@
 #include <spool/ops/sparse.hpp>
 #include <spool/ops/subscripts.hpp>
 #include <spool/ops/views.hpp>
+#include <spool/optim/average.hpp>
 #include <spool/optim/clip.hpp>
 #include <spool/optim/optimizers.hpp>
 #include <spool/optim/schedules.hpp>

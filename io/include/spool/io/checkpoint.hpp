@@ -10,6 +10,7 @@ struct Training {
   const nn::Module& model;
   optim::Optimizer* optimizer = nullptr;
   optim::Schedule* schedule = nullptr;
+  StateDict more = {};  ///< Saved, and loaded in place: the state_dict() of an average, or of a second model.
 };
 
 /// Where the run is in its data, and whatever else it wants back.
@@ -32,6 +33,7 @@ struct CheckpointOptions {
   int64_t every_epochs = 1;   ///< 0 is never.
   int64_t every_batches = 0;  ///< Also inside an epoch; 0 is never.
   Metadata metadata = {};     ///< Saved too; a resumed run must have the same.
+  StateDict more = {};        ///< As in Training.
 };
 
 /// For fit(). Saves as often as asked, and when the run ends or is stopped.

@@ -1,6 +1,7 @@
 // The usual training loop in one call. See docs/fit.md.
 #pragma once
 #include <spool/compiler/compile.hpp>
+#include <spool/nn/loader.hpp>
 #include <spool/optim/schedules.hpp>
 
 #include <cstdio>
@@ -98,7 +99,7 @@ struct FitOptions {
   double validation_split = 0;       ///< Hold this share out, the same rows in every call.
   Dataset validation = {};           ///< Or validate on this.
   EarlyStopping early_stopping = {};
-  optim::Schedule* schedule = nullptr;  ///< Stepped after each epoch.
+  optim::Schedule* schedule = nullptr;  ///< Stepped after each epoch, with the score that it may watch.
   bool schedule_each_batch = false;
   std::vector<Callback> callbacks = {};
   bool stop_on_signal = false;  ///< While fit() runs, SIGINT (Ctrl-C) and SIGTERM call FitRun::stop().
@@ -106,12 +107,51 @@ struct FitOptions {
   CompileOptions compile = {};
   std::FILE* out = stdout;  ///< Where the progress goes; null is nowhere.
   int64_t print_every = 1;  ///< Epochs between the lines that stay.
+  const DataLoader* validation_loader =
+      nullptr;  ///< In place of `validation`. Its epoch 0 is used each time.
 };
 
 /// Layers that are in evaluation mode stay so, unless all are. The model ends in the mode that it had. A loss
 /// that is not finite throws, unless `compile.skip_nonfinite` is set.
 History fit(const nn::Module& model, optim::Optimizer& optimizer, const Dataset& data,
             const FitOptions& options = {});
+
+namespace detail {
+
+using Forward = std::function<Tensor(std::span<const Tensor> inputs)>;
+History fit_from_loader(const nn::Module& model, const Forward& forward, optim::Optimizer& optimizer,
+                        const DataLoader& loader, const FitOptions& options);
+Tensor call_with_one(const nn::Module& model, std::span<const Tensor> inputs);
+
+/// Hands the inputs to forward() one by one, or else as a vector.
+template <class Model, class... Taken>
+Tensor call_with_all(Model& model, std::span<const Tensor> inputs, const Taken&... taken) {
+  if constexpr (sizeof...(Taken) > 0 && requires { Tensor(model.forward(taken...)); }) {
+    if (inputs.size() == sizeof...(Taken)) return model(taken...);
+  }
+  if constexpr (sizeof...(Taken) < 8) {
+    if (inputs.size() > sizeof...(Taken))
+      return call_with_all(model, inputs, taken..., inputs[sizeof...(Taken)]);
+  }
+  if constexpr (requires(const std::vector<Tensor>& all) { Tensor(model.forward(all)); }) {
+    return model(std::vector<Tensor>(inputs.begin(), inputs.end()));
+  } else {
+    return call_with_one(model, inputs);
+  }
+}
+
+}  // namespace detail
+
+/// The last tensor of a batch is the target, and the others are the arguments of the model's forward(). The
+/// batch size and order are the loader's.
+template <class Model, class Loader>
+requires std::is_base_of_v<nn::Module, Model> && std::is_base_of_v<DataLoader, Loader> History
+fit(const Model& model, optim::Optimizer& optimizer, const Loader& loader, const FitOptions& options = {}) {
+  const auto forward = [&](std::span<const Tensor> inputs) {
+    return detail::call_with_all(const_cast<Model&>(model), inputs);
+  };
+  return detail::fit_from_loader(model, forward, optimizer, loader, options);
+}
 
 /// The model's results for all rows, in evaluation mode and without history.
 Tensor predict(const nn::Module& model, const Tensor& x, int64_t batch_size = 256);

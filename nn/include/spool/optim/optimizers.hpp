@@ -3,10 +3,18 @@
 #include <spool/nn/module.hpp>
 
 #include <array>
+#include <functional>
+
+namespace spool::optim {
+class Optimizer;
+}
 
 namespace spool::detail {
 struct ParameterGroup;
-}
+/// Before `saved`, whose keys start with `prefix`, is loaded: where only one of the two has state for a
+/// parameter, brings them to the same shapes. What either means stays the same.
+void match_saved_state(const optim::Optimizer& optimizer, StateDict& saved, const std::string& prefix);
+}  // namespace spool::detail
 
 namespace spool::optim {
 
@@ -21,6 +29,11 @@ class Optimizer {
   void zero_grad();
   /// Updates each parameter that has a gradient. A step that is refused changes nothing.
   void step();
+  /// `closure` clears the gradients, computes the loss, calls backward() and returns the loss. LBFGS calls it
+  /// many times, the others once. Gives its first result.
+  Tensor step(const std::function<Tensor()>& closure);
+  /// Whether only step(closure) will do.
+  bool needs_closure() const;
 
   /// Of all groups, or of one. Compiled steps follow the change without a new recording.
   void set_lr(double lr);
@@ -34,7 +47,8 @@ class Optimizer {
   std::vector<Tensor> parameters() const;
 
   /// "param_groups.0.lr", "state.0.exp_avg", "state.0.step" and so on. The tensors share memory with the
-  /// optimizer's. Options other than the rate are not among them.
+  /// optimizer's. Options other than the rate are not among them. For a frozen parameter that has never been
+  /// trained, each array is only a scalar with its starting value.
   StateDict state_dict() const;
   /// Copies the values in. A mismatch lists every key at fault, and changes nothing.
   void load_state_dict(const StateDict& state);
@@ -45,6 +59,8 @@ class Optimizer {
 
  private:
   friend class Schedule;
+  friend class SequentialLR;
+  friend void detail::match_saved_state(const Optimizer&, StateDict&, const std::string&);
   /// Refuses an optimizer that was moved from.
   const std::vector<detail::ParameterGroup>& groups() const;
   const Tensor& rate(int64_t group) const;
@@ -78,6 +94,7 @@ struct AdamOptions {
   /// Rows that a sparse gradient does not name stay as they are, moments included, and so cost nothing.
   bool lazy = false;
   bool maximize = false;
+  bool amsgrad = false;  ///< Divide by the largest second moment so far.
 };
 class Adam : public Optimizer {
  public:
@@ -92,6 +109,7 @@ struct AdamWOptions {
   double eps = 1e-8;
   bool lazy = false;  ///< As in AdamOptions.
   bool maximize = false;
+  bool amsgrad = false;
 };
 /// Adam whose weight decay shrinks the parameter instead of entering the gradient.
 class AdamW : public Optimizer {
@@ -128,6 +146,47 @@ class Adagrad : public Optimizer {
  public:
   explicit Adagrad(const std::vector<Tensor>& parameters, const AdagradOptions& options = {});
   void add_param_group(const std::vector<Tensor>& parameters, const AdagradOptions& options);
+};
+
+enum class LineSearch { none, strong_wolfe };
+struct LBFGSOptions {
+  double lr = 1;
+  int64_t max_iter = 20;  ///< In one step().
+  int64_t max_eval = 0;   ///< Calls of the closure in one step(); 0 means `max_iter * 5 / 4`.
+  double tolerance_grad = 1e-7;
+  double tolerance_change = 1e-9;
+  int64_t history_size = 100;
+  LineSearch line_search_fn = LineSearch::none;
+};
+/// Needs step(closure). It reads values, so compile the closure and not the step.
+class LBFGS : public Optimizer {
+ public:
+  explicit LBFGS(const std::vector<Tensor>& parameters, const LBFGSOptions& options = {});
+};
+
+/// One parameter's step, as a rule of your own sees it.
+struct Update {
+  /// The array of that name, to be changed in place.
+  const Tensor& state(const std::string& name) const;
+
+  Tensor parameter;  ///< Only to be read. Like the gradient and the state, it is f32 for a half parameter.
+  Tensor gradient;   ///< Dense, and only to be read.
+  Tensor step;       ///< f64 scalar: 1 in this parameter's first step.
+  Tensor lr;         ///< f64 scalar.
+  StateDict arrays;
+};
+/// Advances the state and gives a direction, by ops alone. The parameter then loses `lr * direction`.
+using Rule = std::function<Tensor(const Update&)>;
+
+struct CustomOptions {
+  double lr = 1e-3;
+  std::vector<std::string> state = {};  ///< Names of arrays like the parameter, which start as zeros.
+};
+/// An optimizer of your own. All that it needs is in `rule`, so it can be moved into an Optimizer.
+class Custom : public Optimizer {
+ public:
+  Custom(const std::vector<Tensor>& parameters, const CustomOptions& options, Rule rule);
+  void add_param_group(const std::vector<Tensor>& parameters, const CustomOptions& options, Rule rule);
 };
 
 }  // namespace spool::optim

@@ -20,13 +20,21 @@ class Schedule {
 
   /// Call it after the optimizer's step(), or once an epoch; inside a compiled step or outside.
   void step();
+  /// In its place, for a schedule that watches a score.
+  void step(double score);
+  void step(const Tensor& score);
   int64_t steps() const;
+  /// The series of fit()'s history that it watches; empty if it watches no score.
+  const std::string& monitor() const { return monitor_; }
 
   /// "last_epoch", the count, and "base_lrs.0" and so on. Loading sets the optimizer's rates too.
   StateDict state_dict() const;
   void load_state_dict(const StateDict& state);
 
  private:
+  friend class SequentialLR;
+  friend class ReduceLROnPlateau;
+  Tensor rate_at(const Tensor& steps, const Tensor& initial) const;
   void set_rates();
 
   Formula formula_;
@@ -34,6 +42,11 @@ class Schedule {
   Tensor steps_;
   std::vector<Tensor> initial_rates_;
   std::vector<Tensor> rates_;
+  std::string doubt_;  ///< A warning for the first step(), which a part of a SequentialLR never has.
+  // What ReduceLROnPlateau adds is here, since a schedule is copied as a Schedule.
+  std::string monitor_;
+  std::function<void(const Tensor& score)> watch_;
+  StateDict watch_state_;
 };
 
 struct StepLROptions {
@@ -67,6 +80,53 @@ struct LinearLROptions {
 class LinearLR : public Schedule {
  public:
   explicit LinearLR(Optimizer& optimizer, const LinearLROptions& options = {});
+};
+
+enum class AnnealStrategy { cos, linear };
+struct OneCycleLROptions {
+  double max_lr = 0;        ///< Must be given.
+  int64_t total_steps = 0;  ///< Must be given.
+  double pct_start = 0.3;
+  AnnealStrategy anneal_strategy = AnnealStrategy::cos;
+  double div_factor = 25;
+  double final_div_factor = 1e4;
+  bool three_phase = false;
+};
+/// From `max_lr / div_factor` up to `max_lr`, and down to the first rate over `final_div_factor`, where it
+/// stays. The momentum does not move, as with PyTorch's `cycle_momentum=False`.
+class OneCycleLR : public Schedule {
+ public:
+  OneCycleLR(Optimizer& optimizer, const OneCycleLROptions& options);
+};
+
+/// At each milestone the next schedule takes over, with a count that starts from 0. Step only the whole.
+class SequentialLR : public Schedule {
+ public:
+  SequentialLR(Optimizer& optimizer, const std::vector<Schedule>& schedules,
+               const std::vector<int64_t>& milestones);
+
+ private:
+  static Formula joined(const Optimizer& optimizer, const std::vector<Schedule>& schedules,
+                        const std::vector<int64_t>& milestones);
+};
+
+enum class PlateauMode { min, max };
+enum class ThresholdMode { rel, abs };
+struct ReduceLROnPlateauOptions {
+  PlateauMode mode = PlateauMode::min;
+  double factor = 0.1;
+  int64_t patience = 10;
+  double threshold = 1e-4;
+  ThresholdMode threshold_mode = ThresholdMode::rel;
+  int64_t cooldown = 0;
+  double min_lr = 0;
+  double eps = 1e-8;                 ///< A smaller change of the rate is not made.
+  std::string monitor = "val_loss";  ///< What fit() gives it.
+};
+/// Multiplies the present rate by `factor` after more than `patience` calls of step(score) without a gain.
+class ReduceLROnPlateau : public Schedule {
+ public:
+  explicit ReduceLROnPlateau(Optimizer& optimizer, const ReduceLROnPlateauOptions& options = {});
 };
 
 }  // namespace spool::optim
