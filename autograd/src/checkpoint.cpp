@@ -3,6 +3,7 @@
 #include <spool/autograd/grad.hpp>
 
 #include <algorithm>
+#include <string_view>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -44,7 +45,17 @@ struct Segment {
   bool input_requires_grad;
   std::vector<Ref<Node>> nodes;
   std::vector<size_t> given_up;  ///< Among slots_of(nodes).
+  size_t result_hash = 0;
 };
+
+/// Tells whether both runs read the same values, which no version shows if no op saved them. 0 where the
+/// values are not at hand.
+size_t hash_of_values(const Tensor& result) {
+  if (recording() || result.is_sparse() || result.device() != Device::cpu) return 0;
+  const Tensor values = result.detach().contiguous();
+  return std::hash<std::string_view>()({reinterpret_cast<const char*>(impl(values).data()),
+                                        static_cast<size_t>(impl(values).type.span_bytes())});
+}
 
 /// What others hold too, such as weights, costs nothing to keep, and so stays under its version check.
 void give_up_values(Segment& segment) {
@@ -78,13 +89,12 @@ constexpr Op second_run_op{
     .decompose = [](Inputs in, const Attrs& /*attrs*/) { return TensorList{in[0].clone()}; },
     .keeps_half = true};
 
-std::vector<Ref<Node>> run_again(const Segment& segment, Tensor x) {
+Tensor run_again(const Segment& segment, Tensor x) {
   if (recording() && !x.is_sparse()) x = apply_op(second_run_op, {x});
   const ScopedValue with_history(context.grad_enabled, true);
   const ScopedValue again(recomputing, true);
   const Tensor draws = random_state().clone();
   random_state().copy_(segment.random_state);
-  const uint64_t first = Node::next_sequence();
   Tensor result;
   try {
     result = segment.function(x.detach().requires_grad_(segment.input_requires_grad));
@@ -93,12 +103,16 @@ std::vector<Ref<Node>> run_again(const Segment& segment, Tensor x) {
     throw;
   }
   random_state().copy_(draws);
-  return nodes_since(first, result);
+  require_defined("checkpoint", result);
+  return result;
 }
 
 void restore_values(Backward& b) {
   const auto& segment = *static_cast<const Segment*>(b.attrs().owner.get());
-  const std::vector<Ref<Node>> nodes = run_again(segment, b.input(1).detach());
+  const Tensor x = b.input(1).detach();
+  const uint64_t first_node = Node::next_sequence();
+  const Tensor result = run_again(segment, x);
+  const std::vector<Ref<Node>> nodes = nodes_since(first_node, result);
   const auto is_alike = [](const Ref<Node>& first, const Ref<Node>& second) {
     return &first->op == &second->op && first->attrs == second->attrs &&
            std::ranges::equal(first->edges, second->edges, {}, &Edge::shape, &Edge::shape);
@@ -106,6 +120,10 @@ void restore_values(Backward& b) {
   if (!std::ranges::equal(segment.nodes, nodes, is_alike))
     fail("checkpoint",
          "the function ran other ops in the backward pass; keep its modes and branches until then");
+  if (hash_of_values(result) != segment.result_hash)
+    fail("checkpoint",
+         "the function gave other values in the backward pass: a tensor that it reads was overwritten or "
+         "replaced; capture a clone() by value");
   const std::vector<Saved*> slots = slots_of(segment.nodes), again = slots_of(nodes);
   for (const size_t i : segment.given_up) *slots[i] = std::move(*again[i]);
   b.set(0, b.grad());
@@ -127,6 +145,8 @@ spool::Tensor spool::checkpoint(const std::function<Tensor(const Tensor&)>& f, c
   require_defined("checkpoint", x);
   if (!f) fail("checkpoint", "got no function");
   if (!context.grad_enabled) return f(x);
+  // A recording runs it again on a contiguous copy, and other strides may take other ops.
+  if (recording() && !x.is_sparse() && !x.is_contiguous()) return checkpoint(f, x.contiguous());
   const auto segment =
       std::make_shared<Segment>(Segment{f, random_state().clone(), x.requires_grad(), {}, {}});
   const uint64_t first = Node::next_sequence(), version = impl(x).storage->version;
@@ -137,6 +157,7 @@ spool::Tensor spool::checkpoint(const std::function<Tensor(const Tensor&)>& f, c
   segment->nodes = nodes_since(first, result);
   give_up_values(*segment);
   if (segment->given_up.empty()) return result;
+  segment->result_hash = hash_of_values(result);
   Attrs attrs;
   attrs.owner = segment;
   return apply_op(checkpoint_op, {result, x.detach()}, attrs);

@@ -90,8 +90,12 @@ void require_current_history(const char* who, const TensorImpl& tensor) {
 }
 
 Tensor Backward::restore(const Saved& saved, const char* role, size_t i) const {
-  if (!saved.values.defined())
-    fail(node_.op.name, "its backward rule reads {} {}, which it did not save", role, i);
+  if (!saved.values.defined()) {
+    fail(node_.op.name,
+         "its backward rule reads {} {}, which it did not save; a value from inside checkpoint() can be "
+         "differentiated only together with its result",
+         role, i);
+  }
   const uint64_t version = impl(saved.values).storage->version;
   if (version != saved.version) {
     fail(node_.op.name,

@@ -14,6 +14,7 @@
 #include "nn/internal/replicas.hpp"
 #include "ops/internal/promotion.hpp"
 #include "ops/internal/quantize.hpp"
+#include "ops/internal/recomputing.hpp"
 
 namespace spool::detail {
 namespace {
@@ -74,7 +75,7 @@ Tensor FakeInt8::forward(const Tensor& x) const {
     note(x);
     return fused_in_f32(*this, x, weight);
   }
-  if (is_training() && x.numel() > 0) follow(x);
+  if (is_training() && x.numel() > 0 && !recomputing) follow(x);
   const Grid grid = grid_for(range);
   // Rounding takes NaN for 0, and training must not hide one. Without a range there is nothing to round to.
   const Tensor as_given = is_training() ? isnan(x) : logical_not(has_seen_input(range));

@@ -77,6 +77,50 @@ TEST_CASE("checkpoint: a function or a weight that has changed is refused") {
   CHECK(refuses([&] { second.backward(); }, {"overwritten"}));
 }
 
+TEST_CASE("checkpoint: a tensor that no op saved, or another in its place, is noticed too") {
+  Tensor bias = zeros({2}), mask = ones({2});
+  const auto f = [&](const Tensor& t) { return sin(t * mask + bias); };
+  const Tensor x = floats({0.5, 1}).requires_grad_(), first = sum(checkpoint(f, x));
+  bias += 1;
+  CHECK(refuses([&] { first.backward(); }, {"checkpoint", "other values"}));
+  const Tensor second = sum(checkpoint(f, x));
+  mask = mask * 2;
+  CHECK(refuses([&] { second.backward(); }, {"checkpoint", "other values"}));
+}
+
+TEST_CASE("checkpoint: a value from inside is refused without the result") {
+  Tensor inner;
+  const Tensor y =
+      checkpoint([&](const Tensor& t) { return sin(inner = sin(sin(t))); }, ones({2}).requires_grad_());
+  CHECK(refuses([&] { sum(inner).backward(); }, {"inside checkpoint()"}));
+}
+
+TEST_CASE("checkpoint: a compiled step gives it an argument of any strides") {
+  const Tensor w = randn({3, 3}).requires_grad_(), x = randn({3, 3}).requires_grad_();
+  const auto f = [&](const Tensor& t) { return sin(sin(reshape(t, {9}))) + sum(sin(matmul(t, w))); };
+  const auto step =
+      compile([&](const Tensor& t) { return grad(sum(checkpoint(f, transpose(t, 0, 1))), {t})[0]; });
+  CHECK(is_close(step(x), grad(sum(f(transpose(x, 0, 1))), {x})[0]));
+}
+
+TEST_CASE("checkpoint: a model from fake_quantize() follows each batch once") {
+  const auto train = [](bool recomputes) {
+    manual_seed(3);
+    const auto model = nn::fake_quantize(nn::Sequential(nn::Linear(4, 8), nn::Tanh(), nn::Linear(8, 2)));
+    const auto f = [&](const Tensor& t) { return model(t); };
+    for (int i = 1; i <= 3; ++i) {
+      const Tensor x = i * randn({5, 4});
+      sum(square(recomputes ? checkpoint(f, x) : f(x))).backward();
+    }
+    std::vector<Tensor> seen;
+    for (const Tensor& parameter : model.parameters()) seen.push_back(parameter.grad());
+    for (const auto& entry : model.state_dict()) seen.push_back(entry.second);
+    return seen;
+  };
+  const std::vector<Tensor> plain = train(false), recomputed = train(true);
+  for (size_t i = 0; i < plain.size(); ++i) CHECK(same_bits(recomputed[i], plain[i]));
+}
+
 TEST_CASE("checkpoint: a step that uses it exports") {
   const auto step = compile([](const Tensor& x) {
     return grad(sum(checkpoint([](const Tensor& t) { return sin(sin(t)); }, x)), {x})[0];

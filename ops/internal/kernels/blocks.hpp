@@ -1,4 +1,4 @@
-// The BlockFn of each elementwise op. The ops' headers in ops/src give the formulas, inputs and parameters.
+// The BlockFn of each elementwise op. Its header in ops/internal gives the formula, inputs and parameters.
 #pragma once
 #include <spool/core/dtype.hpp>
 
