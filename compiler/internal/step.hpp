@@ -18,6 +18,7 @@ class Step {
   std::span<Tensor> call(std::span<const Tensor> arguments, const StepFunction& function);
   RunStatus try_run(std::span<const Tensor> inputs, std::span<const Tensor> outputs) noexcept;
 
+  void note_list(size_t place);
   void lock() { locked_ = true; }
   void time_kernels(bool on);
   StepReport report() const;
@@ -37,6 +38,7 @@ class Step {
   int64_t recordings_ = 0;
   int64_t dropped_plans_ = 0;
   int64_t skipped_steps_ = 0;
+  size_t list_place_ = 0;
   bool locked_ = false;
   bool timed_ = false;
 };

@@ -126,6 +126,12 @@ Plan& Step::add_plan(Recording recording, std::span<const Tensor> arguments) {
   return *plans_.front();
 }
 
+void Step::note_list(size_t place) {
+  if (place != list_place_ && !plans_.empty())
+    fail("compile", "a list must be the same argument in every call of a step; compile() each form apart");
+  list_place_ = place;
+}
+
 void Step::prepare(std::span<const Tensor> arguments, const StepFunction& function) {
   if (recording()) fail("prepare", "cannot be called while another step is recorded");
   plan_for(arguments, function, false);
@@ -209,6 +215,7 @@ const char* name_of(RunStatus status) noexcept {
 
 CompiledStep::CompiledStep(const CompileOptions& options) : step_(std::make_shared<detail::Step>(options)) {}
 
+void CompiledStep::note_list(size_t place) const { step_->note_list(place); }
 void CompiledStep::lock() { step_->lock(); }
 void CompiledStep::time_kernels(bool on) { step_->time_kernels(on); }
 StepReport CompiledStep::report() const { return step_->report(); }

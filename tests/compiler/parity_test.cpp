@@ -68,6 +68,13 @@ TEST_CASE("compile: a list of tensors may stand among the arguments, in any leng
   });
 }
 
+TEST_CASE("compile: a list that changes places is refused") {
+  const auto step = compile([](const auto& /*first*/, const auto& /*second*/) {});
+  const Tensor x = ones({1});
+  step(std::vector{x}, x);
+  CHECK(refuses([&] { step(x, std::vector{x}); }, {"list", "same argument"}));
+}
+
 TEST_CASE("compile: a weight may be used twice, and a result kept or fed back in") {
   check_parity([](auto wrap) {
     const Tensor w = randn({4, 4}).requires_grad_();

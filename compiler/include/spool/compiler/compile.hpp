@@ -67,17 +67,25 @@ auto in_a_row(const Arguments&... arguments) {
   }
 }
 
+/// Counted from 1, and 0 if there is none.
+template <class... Arguments>
+constexpr size_t place_of_list() {
+  [[maybe_unused]] size_t place = 0;
+  size_t found = 0;
+  ((++place, found = is_list<Arguments> ? place : found), ...);
+  return found;
+}
+
 /// Argument `position` again. The one list has what the others leave.
 template <size_t position, class... Arguments>
 decltype(auto) from_row(std::span<const Tensor> row) {
-  constexpr bool lists[] = {is_list<Arguments>...};
+  constexpr size_t list_place = place_of_list<Arguments...>();
   const size_t behind = sizeof...(Arguments) - 1 - position;
-  if constexpr (lists[position]) {
+  if constexpr (list_place == position + 1) {
     const std::span<const Tensor> list = row.subspan(position, row.size() - position - behind);
     return std::vector<Tensor>(list.begin(), list.end());
   } else {
-    bool follows_list = false;
-    for (size_t i = 0; i < position; ++i) follows_list |= lists[i];
+    const bool follows_list = list_place != 0 && list_place <= position;
     return row[follows_list ? row.size() - 1 - behind : position];
   }
 }
@@ -124,6 +132,8 @@ class CompiledStep {
   explicit CompiledStep(const CompileOptions& options);
   /// The results stay in the step until its next call; move them out.
   std::span<Tensor> call(std::span<const Tensor> arguments, const detail::StepFunction& function) const;
+  /// Refuses a call whose list stands elsewhere than in earlier ones, since plans see only a row of tensors.
+  void note_list(size_t place) const;
   void plan(std::span<const Tensor> arguments, const detail::StepFunction& function) const;
 
  private:
@@ -151,6 +161,7 @@ class Compiled : public CompiledStep {
   template <class... Arguments>
   void prepare(const Arguments&... arguments) const {
     if constexpr (detail::is_compilable<Function, Arguments...>()) {
+      note_list(detail::place_of_list<Arguments...>());
       const auto tensors = detail::in_a_row(arguments...);
       plan(tensors, erased<Arguments...>(std::index_sequence_for<Arguments...>{}));
     }
@@ -160,6 +171,7 @@ class Compiled : public CompiledStep {
   template <class... Arguments>
   auto run(const Arguments&... arguments) const {
     using Result = std::decay_t<std::invoke_result_t<Function&, detail::AsTensor<Arguments>...>>;
+    note_list(detail::place_of_list<Arguments...>());
     const auto tensors = detail::in_a_row(arguments...);
     [[maybe_unused]] const std::span<Tensor> results =
         call(tensors, erased<Arguments...>(std::index_sequence_for<Arguments...>{}));
