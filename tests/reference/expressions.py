@@ -53,10 +53,8 @@ def put(x: Tensor, indices: Any, value: Tensor | float) -> Tensor:
 
 
 def evaluate(expression: str, variables: Mapping[str, object]) -> Any:
-    return eval(
-        expression,
-        {"torch": torch, "nn": nn, "F": nn.functional, "inf": math.inf, "at": Brackets(), "put": put, **variables},
-    )
+    names = {"torch": torch, "nn": nn, "F": nn.functional, "inf": math.inf, "at": Brackets(), "put": put}
+    return eval(expression, {**names, **variables})
 
 
 def digest(result: Tensor) -> Tensor:
