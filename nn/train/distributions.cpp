@@ -16,7 +16,7 @@
 
 #include "core/internal/fail.hpp"
 #include "core/internal/operand.hpp"
-#include "ops/internal/refuse_any.hpp"
+#include "ops/internal/checks.hpp"
 
 namespace spool::distributions {
 

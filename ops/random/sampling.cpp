@@ -14,7 +14,6 @@
 #include "core/internal/random_state.hpp"
 #include "ops/internal/checks.hpp"
 #include "ops/internal/promotion.hpp"
-#include "ops/internal/refuse_any.hpp"
 
 namespace spool {
 
@@ -34,10 +33,6 @@ Tensor bisect(const Tensor& bounds, const Tensor& targets) {
 }
 
 }  // namespace
-
-void detail::refuse_any(const char* who, const char* rule, const Tensor& count) {
-  apply_op(check_range_op, {count}, RangeAttrs{.who = who, .rule = rule, .size = 1, .run = 1});
-}
 
 Tensor bernoulli(const Tensor& probabilities) {
   require_dense("bernoulli", probabilities);
