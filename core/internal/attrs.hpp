@@ -53,6 +53,7 @@ template <class T>
 void print_setting(std::string& text, const T& value) {
   if constexpr (std::is_aggregate_v<T>) {
     with_fields(value, [&](const auto&... fields) {
+      // NOLINTNEXTLINE(bugprone-sizeof-expression): a field may be a pointer
       static_assert((sizeof(fields) + ...) == sizeof(T), "settings are compared by their bytes: no padding");
       const char* before = "{";
       ((text += before, print_setting(text, fields), before = ", "), ...);
