@@ -29,7 +29,8 @@ std::string ops_left_by(void (*pass)(detail::Rewriter&), const ImageFunction& fu
   step.prepare(x);
   detail::Graph graph = recorded_graph(step);
   detail::Rewriter(graph, detail::cpu_target()).run(pass);
-  const auto program = detail::cpu_target().make_executable(graph);
+  detail::Arena arena;
+  const auto program = detail::cpu_target().make_executable(graph, arena);
   program->bind(0, x.data<float>(), graph.inputs[0].type);
   CHECK(!program->run().fault);
   const std::vector<Tensor> expected = function(x);
