@@ -22,7 +22,7 @@ static_assert(!gathers_in_pytorch_order<int> && !gathers_in_pytorch_order<int64_
 int64_t below(int64_t limit) { return randint(0, limit, {}).item<int64_t>(); }
 /// Small whole numbers, so that every sum below is exact.
 Tensor whole_numbers(const Shape& shape) { return randint(-9, 10, shape).to(DType::f64); }
-double dot(const Tensor& a, const Tensor& b) {
+double inner_product_of(const Tensor& a, const Tensor& b) {
   REQUIRE(a.shape() == b.shape());
   const std::vector<double> first = a.to_vector<double>();
   return std::inner_product(first.begin(), first.end(), b.to_vector<double>().begin(), 0.0);
@@ -41,7 +41,8 @@ TEST_CASE("each spread is the adjoint of its forward, at any rank and dim") {
     const Tensor index = randint(0, shape[dim], trial % 5 == 0 ? Shape{2, below(4)} : Shape{below(9)});
     const Tensor gathered = gather(x, index, dim);
     const Tensor y = whole_numbers(gathered.shape());
-    CHECK(dot(gathered, y) == dot(x, spread_for_gather(zeros_like(x), y, index, dim)));
+    CHECK(inner_product_of(gathered, y) ==
+          inner_product_of(x, spread_for_gather(zeros_like(x), y, index, dim)));
 
     // copy_indexed has that adjoint when no write hides another, so these runs lie side by side, last first.
     const int64_t run = 1 + below(shape[dim]);
@@ -50,17 +51,20 @@ TEST_CASE("each spread is the adjoint of its forward, at any rank and dim") {
     const Tensor dst = (count - 1 - arange(count)) * run;
     const Tensor copied = copy_indexed(x, dim, src, dst, run);
     const Tensor z = whole_numbers(copied.shape());
-    CHECK(dot(copied, z) == dot(x, spread_for_copy_indexed(zeros_like(x), z, dim, src, dst, run)));
+    CHECK(inner_product_of(copied, z) ==
+          inner_product_of(x, spread_for_copy_indexed(zeros_like(x), z, dim, src, dst, run)));
 
     const Tensor distinct = arange(0, shape[dim], 2);
     const Tensor picks = randint(0, 3, distinct.shape());
     const Tensor collection = whole_numbers(shape.replaced(dim, 3));
-    CHECK(dot(spread(zeros_like(x), collection, dim, distinct, picks), x) ==
-          dot(collection, spread_for_copy_indexed(zeros_like(collection), x, dim, picks, distinct)));
+    CHECK(inner_product_of(spread(zeros_like(x), collection, dim, distinct, picks), x) ==
+          inner_product_of(collection,
+                           spread_for_copy_indexed(zeros_like(collection), x, dim, picks, distinct)));
 
     const Tensor along = randint(0, shape[dim], shape.replaced(dim, below(5)));
     const Tensor w = whole_numbers(along.shape());
-    CHECK(dot(take_along_dim(x, along, dim), w) == dot(x, scatter_add(zeros_like(x), dim, along, w)));
+    CHECK(inner_product_of(take_along_dim(x, along, dim), w) ==
+          inner_product_of(x, scatter_add(zeros_like(x), dim, along, w)));
   }
 }
 
