@@ -162,7 +162,13 @@ struct indexing::Selection {
   int64_t place = 0;
 };
 
-Tensor Tensor::operator[](const Tensor& ids) const { return index({ids}); }
+Tensor Tensor::operator[](const Tensor& ids) const {
+  Tensor picked = index({ids});
+  // `x[ids] += y` would otherwise change a copy, in silence.
+  if (!is_sparse() && detail::impl(picked).storage != detail::impl(*this).storage)
+    detail::impl(picked).storage->read_only = true;
+  return picked;
+}
 
 Tensor Tensor::index(const std::vector<indexing::TensorIndex>& indices) const {
   return indexing::Selection("index", *this, indices).read();

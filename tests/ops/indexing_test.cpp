@@ -179,5 +179,13 @@ TEST_CASE("index_select and take_along_dim take a scalar") {
   CHECK(same_bits(take_along_dim(x, longs({0}, {}), 0), x));
 }
 
+TEST_CASE("brackets with a tensor refuse a write, which would reach only a copy") {
+  const Tensor x = floats({1, -2, 3}), mask = tensor({true, false, true});
+  CHECK(refuses([&] { x[mask] += 1; }, {"read-only"}));
+  CHECK(refuses([&] { x[longs({0, 2})].zero_(); }, {"read-only"}));
+  x[1] += 1;
+  CHECK(has_values(x, {1, -1, 3}));
+}
+
 }  // namespace
 }  // namespace spool::test
