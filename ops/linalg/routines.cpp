@@ -54,8 +54,9 @@ void substitute_back(const Matrix& upper, Matrix& x) {
 /// `factors` are those of `lu`, perhaps with other pivots.
 Matrix solved(const Lu& lu, const Matrix& factors, const Matrix& b) {
   Matrix x(b.rows(), b.cols());
+  if (x.size() == 0) return x;
   for (int64_t i = 0; i < b.rows(); ++i) x.row(lu.permutationP().indices()[i]) = b.row(i);
-  if (x.size() > 0) factors.triangularView<Eigen::UnitLower>().solveInPlace(x);
+  factors.triangularView<Eigen::UnitLower>().solveInPlace(x);
   substitute_back(factors, x);
   return x;
 }

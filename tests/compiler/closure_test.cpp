@@ -83,6 +83,7 @@ TEST_CASE("closure: a cache or an average may be made on first use") {
       return x - first_of_length[x.size(0)] + *average;
     });
     std::vector<Tensor> seen;
+    seen.reserve(8);
     for (int i = 0; i < 8; ++i) seen.push_back(step(randn({2 + i % 2})));
     return seen;
   });
