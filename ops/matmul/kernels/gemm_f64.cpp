@@ -110,16 +110,16 @@ constexpr double library_speed = 4;
 int64_t library_edge() { return cube_edge; }
 
 void add_with_library(const GemmShape& shape, const double* a, const double* b, double* c, double* scratch) {
-  using Rows = Eigen::Map<const Square, Eigen::Unaligned, Eigen::OuterStride<>>;
-  const auto rows_of = [](const double* from, int64_t rows, int64_t columns, MatrixStrides strides,
-                          double* spare) {
-    if (strides.column == 1 && strides.row >= columns) return Rows(from, rows, columns, strides.row);
-    pack_rows(from, rows, columns, strides, spare);
-    return Rows(spare, rows, columns, columns);
-  };
-  Eigen::Map<Square, Eigen::Unaligned, Eigen::OuterStride<>> sums(c, shape.m, shape.n, shape.c_row);
-  sums.noalias() += rows_of(a, shape.m, shape.k, shape.a, scratch) *
-                    rows_of(b, shape.k, shape.n, shape.b, scratch + shape.m * shape.k);
+  // Eigen's order of sums follows the alignment of its operands, so it sees only aligned copies.
+  using Packed = Eigen::Map<const Square>;
+  double* right = scratch + shape.m * shape.k;
+  pack_rows(a, shape.m, shape.k, shape.a, scratch);
+  pack_rows(b, shape.k, shape.n, shape.b, right);
+  Square sums(shape.m, shape.n);
+  sums.noalias() = Packed(scratch, shape.m, shape.k) * Packed(right, shape.k, shape.n);
+  for (int64_t i = 0; i < shape.m; ++i) {
+    for (int64_t j = 0; j < shape.n; ++j) c[i * shape.c_row + j] += sums(i, j);
+  }
 }
 #endif
 
