@@ -30,6 +30,9 @@ struct Extreme {
   static HWY_INLINE T of_lanes(Vector<T> v) {
     const Lanes<T> d;
     if (!hn::AllFalse(d, hn::IsNaN(v))) return std::numeric_limits<T>::quiet_NaN();
+    // The portable target starts from a finite number, which would win against infinities alone.
+    if (HWY_TARGET == HWY_EMU128 && hn::AllTrue(d, hn::Eq(v, hn::Set(d, hn::GetLane(v)))))
+      return hn::GetLane(v);
     return hn::GetLane(Largest ? hn::MaxOfLanes(d, v) : hn::MinOfLanes(d, v));
   }
 };
