@@ -29,6 +29,37 @@ extern const Op int8_conv_op;
 /// (codes) -> codes, with PoolAttrs. max_pool2d() uses it for i8.
 extern const Op int8_max_pool_op;
 
+// The ops below use integers alone. Their i32 arithmetic wraps, >> rounds down, and `low` and `high` are
+// codes. A requantization, and any function of one value, is map_codes_op; padding and cat are copies.
+
+/// `sum` times `multiplier` / 2^32, rounded with halves up: Arm's SMMULR and VRMULH. It needs no shift, since
+/// a multiplier's own rounding moves the result by at most |sum| / 2^33.
+constexpr int32_t rescaled(int32_t sum, int32_t multiplier) {
+  return static_cast<int32_t>((int64_t{sum} * multiplier + (int64_t{1} << 31)) >> 32);
+}
+
+/// (codes [..., in], i32 {input zero point, output zero point, low, high}, weight codes [out, in], i32
+/// multipliers [out], i32 bias [out], optional i32 negative multipliers [out]) -> codes [..., out]
+///
+///   sum = (sum of (code - input zero point) * weight code) + bias[o]
+///   code = clamp(output zero point + rescaled(sum, multipliers[o]), low, high)
+///
+/// A sum below 0 takes the negative multiplier, if there are any: that is a leaky ReLU or a PReLU.
+extern const Op fixed_linear_op;
+/// The same with four dims to codes, weight and result, and ConvAttrs. The padding is the zero point. The
+/// settings give that before the image, and the result's size tells that after it, which may be more or less.
+extern const Op fixed_conv_op;
+/// (codes a, codes b of the same shape, i32 {a's multiplier, b's multiplier, offset, low, high}) -> codes
+///
+///   code = clamp((a * a's multiplier + b * b's multiplier + offset) >> 16, low, high)
+extern const Op int8_add_op;
+/// (codes, i32 {input zero point, output zero point, multiplier}) -> codes, with PoolAttrs. `count` is what
+/// avg_pool_op divides by, at most max_int8_terms, and the multiplier is positive.
+///
+///   sum = sum of (code - input zero point) over the part of the window that is in the image
+///   code = clamp(output zero point + rescaled(128 * sum, multiplier / count), -128, 127)
+extern const Op int8_avg_pool_op;
+
 /// The operands of a product beside the codes.
 struct Int8Product {
   Tensor input;
