@@ -53,12 +53,15 @@ void emit_pool(Emitter& emitter, const Instruction& instruction) {
 
 }  // namespace
 
-std::string conv_shape(Emitter& emitter, const ConvAttrs& attrs, const Shape& image, int64_t filters) {
+std::string conv_fields(const ConvAttrs& attrs, const Shape& image, int64_t filters) {
   const std::string axes =
       window_axes(attrs.image, attrs.result, {attrs.window, attrs.stride, attrs.padding, attrs.dilation});
-  return emitter.constant("conv_shape", "shape",
-                          fmt::format(".batch = {}, .channels = {}, .filters = {}, .groups = {}, {}",
-                                      image[0], image[1], filters, attrs.groups, axes));
+  return fmt::format(".batch = {}, .channels = {}, .filters = {}, .groups = {}, {}", image[0], image[1],
+                     filters, attrs.groups, axes);
+}
+
+std::string conv_shape(Emitter& emitter, const ConvAttrs& attrs, const Shape& image, int64_t filters) {
+  return emitter.constant("conv_shape", "shape", conv_fields(attrs, image, filters));
 }
 
 std::string pool_shape(Emitter& emitter, const Instruction& instruction) {

@@ -91,6 +91,52 @@ std::string Emitter::constant(const std::string& type, const std::string& name, 
   return "&" + name;
 }
 
+std::string Emitter::specialized(const std::string& kernel, const std::string& shape_type,
+                                 const std::string& fields, const std::vector<Argument>& arguments) {
+  std::vector<std::string> parameters;
+  std::vector<std::string> passed{"&shape"};
+  std::vector<std::string> given;
+  for (const Argument& argument : arguments) {
+    passed.push_back(argument.type.empty() ? argument.text : fmt::format("p{}", parameters.size()));
+    if (argument.type.empty()) continue;
+    parameters.push_back(argument.type + " " + passed.back());
+    given.push_back(argument.text);
+  }
+  used_.pieces.insert(used_.pieces.end(), {"SPOOL_LAYER", shape_type});
+  const std::string definition =
+      fmt::format("({}) {{\n", listed(parameters)) +
+      wrapped(fmt::format("  static const {} shape = {{{}}};", shape_type, fields)) +
+      wrapped("  " + invocation(kernel, passed) + ";") + "}\n\n";
+  // Without an underscore, it is no name of the model's.
+  const auto [entry, is_new] =
+      used_.layers.emplace(definition, fmt::format("layer{}", used_.layers.size() + 1));
+  if (is_new) used_.new_layers += "SPOOL_LAYER void " + entry->second + definition;
+  return entry->second + "(" + listed(given) + ")";
+}
+
+Argument Emitter::reads(const Value& value, const std::string& index) {
+  const Argument argument = writes(value, index);
+  return {value.present() ? "const " + argument.type : "", argument.text};
+}
+
+Argument Emitter::writes(const Value& value, const std::string& index) {
+  return {value.present() ? fmt::format("{}*", type_of(value.type.dtype)) : "", pointer(value, index)};
+}
+
+Argument Emitter::table_of_bytes(DType dtype, const std::string& bytes) {
+  const std::string type = fmt::format("const {}*", type_of(dtype));
+  if (bytes.empty()) return {type, "(void*)state"};
+  const std::string name = fmt::format("table{}", used_.tables.size() + 1);
+  return {type, used_.tables.emplace(std::pair(dtype, bytes), name).first->second};
+}
+
+Argument Emitter::scratch(const Instruction& instruction) {
+  if (scratch_bytes(instruction) == 0) return {"", "NULL"};
+  const auto place = static_cast<size_t>(&instruction - function_.graph.code.data());
+  used_.arrays.insert("work_f32");
+  return {"float*", fmt::format("work_f32 + {}", work_.scratch_offsets[place] / size_of(DType::f32))};
+}
+
 void Emitter::copy(const std::string& to, const Value& from) {
   line(fmt::format("memcpy({}, {}, {} * {});", to, pointer(from), from.type.numel, element_bytes(from)));
 }

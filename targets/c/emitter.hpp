@@ -17,6 +17,17 @@ namespace spool::detail::c {
 struct Used {
   std::vector<std::string> pieces;  ///< Of the library.
   std::set<std::string> arrays;
+  /// The functions that Emitter::specialized() has made, from all that follows a name to that name.
+  std::map<std::string, std::string> layers;
+  std::string new_layers;  ///< The definitions of those that have not been written yet.
+  /// The arrays that Emitter::table() has made, from their dtype and bytes to their name.
+  std::map<std::pair<DType, std::string>, std::string> tables;
+};
+
+/// Of a specialized kernel. One without a type is a literal, which is compiled into the kernel.
+struct Argument {
+  std::string type;
+  std::string text;
 };
 
 /// Whatever it gives as text counts as used, so the caller must put all of it into lines.
@@ -42,6 +53,31 @@ class Emitter {
   void call(const std::string& name, const Arguments&... arguments) {
     line(invocation(name, arguments...) + ";");
   }
+  /// `kernel(&shape, arguments...)` by way of a function of its own, in which `shape` is a constant
+  /// `shape_type` with these fields. The compiler then makes an SPOOL_INLINE kernel anew for those sizes.
+  /// Equal layers share the function.
+  std::string specialized(const std::string& kernel, const std::string& shape_type, const std::string& fields,
+                          const std::vector<Argument>& arguments);
+  /// The address of element `index`, or the literal NULL if the value is absent.
+  Argument reads(const Value& value, const std::string& index = "");
+  Argument writes(const Value& value, const std::string& index = "");
+
+  /// The first element of a value that never changes on the device, or else null.
+  template <class T>
+  const T* frozen(const Value& value) const {
+    if (!value.present() || !tensors_.is_frozen(function_.graph.buffers[value.buffer])) return nullptr;
+    return reinterpret_cast<const T*>(function_.graph.buffers[value.buffer].storage->data + value.offset);
+  }
+  /// A new array in flash, such as frozen weights in the order that a kernel wants. A frozen tensor whose
+  /// address no code takes is left out, unless it is named.
+  template <class T>
+  Argument table(DType dtype, const std::vector<T>& elements) {
+    return table_of_bytes(dtype,
+                          {reinterpret_cast<const char*>(elements.data()), elements.size() * sizeof(T)});
+  }
+  /// The instruction's scratch_bytes() of the work array, as `float*`. They may be used as bytes too.
+  Argument scratch(const Instruction& instruction);
+
   /// Declares a struct of the library that stays in flash, and gives its address.
   std::string constant(const std::string& type, const std::string& name, const std::string& fields);
   /// Declares a variable for the rest of the instruction.
@@ -73,6 +109,7 @@ class Emitter {
   static std::string text_of(const std::string& text) { return text; }
   static std::string text_of(int64_t number) { return literal(number); }
   Place place_of(const Value& value) const;
+  Argument table_of_bytes(DType dtype, const std::string& bytes);
 
   const Function& function_;
   const Work& work_;
@@ -90,6 +127,8 @@ Value result(const Instruction& instruction, size_t i = 0);
 /// "sizeof(int32_t)", or 0 for an absent value.
 std::string element_bytes(const Value& value);
 
+/// The initializer of a conv_shape.
+std::string conv_fields(const ConvAttrs& attrs, const Shape& image, int64_t filters);
 /// Declare the conv_shape and the pool_shape of kernels/conv.c and kernels/pool.c, and give their addresses.
 std::string conv_shape(Emitter& emitter, const ConvAttrs& attrs, const Shape& image, int64_t filters);
 std::string pool_shape(Emitter& emitter, const Instruction& instruction);

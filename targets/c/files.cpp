@@ -233,6 +233,11 @@ int {0}_load({0}_state* state, const {0}_flash* flash) {{
       if (!used_.arrays.contains(array.name)) continue;  // It has become a literal.
       constants += put_in_flash(array.name, array);
     }
+    for (const auto& [contents, name] : used_.tables) {
+      const auto& [dtype, bytes] = contents;
+      constants += put_in_flash(
+          name, {reinterpret_cast<const std::byte*>(bytes.data()), dtype, 0, std::ssize(bytes), name, {}});
+    }
     return fmt::format(
         R"(// Written by Spool's export_c: the kernels, then the tensors, then the functions of {0}.h.
 #include "{0}.h"

@@ -125,8 +125,9 @@ std::string signature_of(const std::string& model_name, const Function& function
 std::string definition_of(const std::string& model_name, const Function& function, const Work& work,
                           const Tensors& tensors, Used& used) {
   require_kernels(function);
-  return wrapped(signature_of(model_name, function) + " {") +
-         FunctionWriter(model_name, function, work, tensors, used).body() + "}\n";
+  const std::string body = FunctionWriter(model_name, function, work, tensors, used).body();
+  return std::exchange(used.new_layers, {}) + wrapped(signature_of(model_name, function) + " {") + body +
+         "}\n";
 }
 
 }  // namespace spool::detail::c

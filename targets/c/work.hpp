@@ -15,8 +15,12 @@ using WorkSizes = std::array<int64_t, work_dtypes.size()>;
 struct Work {
   explicit Work(const Graph& graph);
 
-  std::vector<int64_t> offsets;  ///< By buffer, in bytes from the start of its array.
+  std::vector<int64_t> offsets;          ///< By buffer, in bytes from the start of its array.
+  std::vector<int64_t> scratch_offsets;  ///< By instruction, in bytes from the start of the array of f32.
   WorkSizes sizes{};
 };
+
+/// What the instruction's kernel needs only while it runs.
+int64_t scratch_bytes(const Instruction& instruction);
 
 }  // namespace spool::detail::c

@@ -9,6 +9,25 @@
 #define TYPED(name) name##_f32
 #define MATH(name) name##f
 
+// --- SPOOL_INLINE SPOOL_LAYER SPOOL_UNROLL
+// Each layer has a function of its own, into which its kernel is inlined with the sizes as constants. The
+// loops over a tile are then unrolled, so that the tile stays in registers, under -Os too.
+#if defined(__GNUC__) && defined(__OPTIMIZE__)
+#define SPOOL_INLINE static inline __attribute__((always_inline))
+#define SPOOL_LAYER static __attribute__((noinline))
+#else
+#define SPOOL_INLINE static inline
+#define SPOOL_LAYER static
+#endif
+#if defined(__clang__) && defined(__OPTIMIZE__)
+#pragma clang diagnostic ignored "-Wpass-failed"
+#define SPOOL_UNROLL _Pragma("clang loop unroll(full)")
+#elif defined(__GNUC__) && __GNUC__ >= 8 && defined(__OPTIMIZE__)
+#define SPOOL_UNROLL _Pragma("GCC unroll 32")
+#else
+#define SPOOL_UNROLL
+#endif
+
 // --- index_at
 // Element i of a list of i32 or i64.
 static inline int64_t index_at(const void* indices, size_t index_bytes, size_t i) {
