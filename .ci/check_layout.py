@@ -17,6 +17,7 @@ LEVELS = [
     ["targets/cpu", "targets/c", "targets/cuda"],
     ["nn"],
     ["io", "mpi"],
+    ["onnx"],
     ["examples", "bench", "tests", "cmake", ".ci"],
 ]
 LEVEL_OF = {part: level for level, parts in enumerate(LEVELS) for part in parts}

@@ -14,7 +14,7 @@ cmake_options=(-DCMAKE_BUILD_TYPE=Release -DSPOOL_WERROR=ON)
 
 # configure NAME [OPTIONS]: sets up the build folder $work/NAME.
 configure() {
-  install_packages "${build_packages[@]}" ccache
+  install_packages "${build_packages[@]}" "${onnx_packages[@]}" ccache
   cmake -S . -B "$work/$1" -G Ninja --log-level=WARNING "${cmake_options[@]}" "${@:2}"
 }
 

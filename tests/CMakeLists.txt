@@ -10,6 +10,9 @@ file(GLOB rows CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} table/rows
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
 list(FILTER rows INCLUDE REGEX "${SPOOL_TEST_FILTER}")
 list(FILTER tests INCLUDE REGEX "${SPOOL_TEST_FILTER}")
+if(NOT TARGET spool_onnx)
+  list(FILTER tests EXCLUDE REGEX "^onnx/")
+endif()
 
 # main(), the helpers and the op table, which the tests of the CUDA back end use too.
 add_library(test_support OBJECT ${support} ${rows})
@@ -31,6 +34,9 @@ target_link_options(test_support PUBLIC
 add_executable(spool_tests ${tests})
 spool_configure(spool_tests)
 target_link_libraries(spool_tests PRIVATE test_support)
+if(tests MATCHES "(^|;)onnx/")
+  target_link_libraries(spool_tests PRIVATE spool::onnx)
+endif()
 add_test(NAME spool_tests COMMAND spool_tests)
 add_test(NAME tabular COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/io/tabular.sh $<TARGET_FILE:tabular>)
 add_test(NAME misuse COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/compiler/misuse.sh ${CMAKE_CXX_COMPILER}

@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "core/internal/random_state.hpp"
-#include "io/src/file.hpp"
+#include "io/internal/file.hpp"
 #include "io/src/safetensors.hpp"
 #include "io/src/stored_type.hpp"
 #include "nn/internal/state.hpp"

@@ -1,4 +1,4 @@
-#include "io/src/file.hpp"
+#include "io/internal/file.hpp"
 
 #include <zlib.h>
 

@@ -3,7 +3,7 @@
 
 #include <chrono>
 
-#include "io/src/file.hpp"
+#include "io/internal/file.hpp"
 #include "io/src/plot.hpp"
 
 namespace spool::io {

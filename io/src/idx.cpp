@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "core/internal/tensor_impl.hpp"
-#include "io/src/file.hpp"
+#include "io/internal/file.hpp"
 #include "io/src/stored_type.hpp"
 
 namespace spool::detail {

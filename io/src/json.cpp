@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "io/src/file.hpp"
+#include "io/internal/file.hpp"
 
 namespace spool::detail {
 namespace {

@@ -7,7 +7,7 @@
 #include <tuple>
 
 #include "core/internal/tensor_impl.hpp"
-#include "io/src/file.hpp"
+#include "io/internal/file.hpp"
 #include "io/src/text.hpp"
 
 namespace spool::detail {

@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "core/internal/tensor_impl.hpp"
-#include "io/src/file.hpp"
+#include "io/internal/file.hpp"
 #include "io/src/stored_type.hpp"
 
 namespace spool::detail {

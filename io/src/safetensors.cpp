@@ -6,7 +6,7 @@
 #include <set>
 
 #include "core/internal/tensor_impl.hpp"
-#include "io/src/file.hpp"
+#include "io/internal/file.hpp"
 #include "io/src/json.hpp"
 #include "io/src/stored_type.hpp"
 

@@ -7,7 +7,7 @@
 #include <cstring>
 
 #include "core/internal/tensor_impl.hpp"
-#include "io/src/file.hpp"
+#include "io/internal/file.hpp"
 
 namespace spool::detail {
 namespace {

@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include "io/src/file.hpp"
+#include "io/internal/file.hpp"
 
 namespace spool::detail {
 namespace {

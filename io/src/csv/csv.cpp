@@ -6,10 +6,10 @@
 #include <unordered_map>
 
 #include "core/internal/tensor_impl.hpp"
+#include "io/internal/file.hpp"
 #include "io/src/csv/csv_date.hpp"
 #include "io/src/csv/csv_encoding.hpp"
 #include "io/src/csv/csv_number.hpp"
-#include "io/src/file.hpp"
 #include "io/src/text.hpp"
 
 namespace spool::detail {

@@ -4,10 +4,10 @@
 #include <map>
 #include <unordered_set>
 
+#include "io/internal/file.hpp"
 #include "io/src/csv/csv_date.hpp"
 #include "io/src/csv/csv_number.hpp"
 #include "io/src/csv/csv_screen.hpp"
-#include "io/src/file.hpp"
 #include "io/src/text.hpp"
 
 namespace spool::detail {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "io/internal/file.hpp"
 #include "io/src/csv/csv_date.hpp"
 #include "io/src/csv/csv_number.hpp"
-#include "io/src/file.hpp"
 #include "io/src/text.hpp"
 
 namespace spool::detail {

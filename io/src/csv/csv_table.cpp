@@ -5,8 +5,8 @@
 #include <map>
 #include <set>
 
+#include "io/internal/file.hpp"
 #include "io/src/csv/csv_number.hpp"
-#include "io/src/file.hpp"
 #include "io/src/text.hpp"
 
 namespace spool::detail {

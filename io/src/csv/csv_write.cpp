@@ -2,8 +2,8 @@
 
 #include <spool/io/csv.hpp>
 
+#include "io/internal/file.hpp"
 #include "io/src/csv/csv_number.hpp"
-#include "io/src/file.hpp"
 
 namespace spool::detail {
 namespace {
