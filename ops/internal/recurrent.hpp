@@ -8,6 +8,16 @@ enum class Cell : int64_t { lstm, gru, tanh, relu };
 
 constexpr int64_t gates_of(Cell cell) { return cell == Cell::lstm ? 4 : cell == Cell::gru ? 3 : 1; }
 
+struct RecurrentAttrs {
+  bool wants(size_t input) const { return (wanted >> input & 1) != 0; }
+
+  Cell cell;
+  int64_t time_dim;  ///< Of the layer's x and output. The kernels take all but the output steps first.
+  int64_t reverse;
+  int64_t keeps;       ///< A backward pass may follow.
+  int64_t wanted = 0;  ///< Of that pass: a bit for each input that needs a gradient.
+};
+
 struct Recurred {
   Tensor output;  ///< h at each step.
   Tensor h;

@@ -4,16 +4,6 @@
 
 namespace spool::detail {
 
-struct RecurrentAttrs {
-  bool wants(size_t input) const { return (wanted >> input & 1) != 0; }
-
-  Cell cell;
-  int64_t time_dim;  ///< Of the layer's x and output. Here all but the output has the steps first.
-  int64_t reverse;
-  int64_t keeps;       ///< A backward pass may follow.
-  int64_t wanted = 0;  ///< Of that pass: a bit for each input that needs a gradient.
-};
-
 /// How many vectors a step keeps for the backward pass. They are h before the step, and then
 /// - for an LSTM, c before the step and the input, forget, cell and output gates;
 /// - for a GRU, the reset, update and new gates, and the state's share of the last;

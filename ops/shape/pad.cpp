@@ -6,17 +6,12 @@
 #include <algorithm>
 
 #include "core/internal/apply.hpp"
+#include "ops/internal/slice.hpp"
 
 namespace spool::detail {
 namespace {
 
-/// Per dim of the input; a negative amount cuts.
-struct Amounts {
-  Shape before;
-  Shape after;
-};
-
-Tensor trim(const Tensor& x, const Amounts& amounts, int64_t sign) {
+Tensor trim(const Tensor& x, const PadAttrs& amounts, int64_t sign) {
   Tensor part = x;
   for (int64_t dim = 0; dim < x.dim(); ++dim) {
     const int64_t first = std::max<int64_t>(sign * amounts.before[dim], 0);
@@ -25,17 +20,16 @@ Tensor trim(const Tensor& x, const Amounts& amounts, int64_t sign) {
   }
   return part;
 }
-Tensor without_cuts(const Tensor& x, const Amounts& amounts) { return trim(x, amounts, -1); }
-Tensor without_borders(const Tensor& padded, const Amounts& amounts) { return trim(padded, amounts, 1); }
+Tensor without_cuts(const Tensor& x, const PadAttrs& amounts) { return trim(x, amounts, -1); }
+Tensor without_borders(const Tensor& padded, const PadAttrs& amounts) { return trim(padded, amounts, 1); }
 
-/// (x, already cut; a tensor of the padded shape that holds the constant)
 TensorList compose_frame(Inputs inputs, const Attrs& attrs) {
   const Tensor padded = inputs[1].clone();
-  without_borders(padded, attrs.as<Amounts>()).copy_(inputs[0]);
+  without_borders(padded, attrs.as<PadAttrs>()).copy_(inputs[0]);
   return {padded};
 }
 
-void frame_backward(Backward& b) { b.set(0, without_borders(b.grad(), b.attrs().as<Amounts>())); }
+void frame_backward(Backward& b) { b.set(0, without_borders(b.grad(), b.attrs().as<PadAttrs>())); }
 
 constexpr Op frame_op{
     .name = "pad", .decompose = compose_frame, .backward = frame_backward, .keeps_half = true};
@@ -69,7 +63,7 @@ std::vector<int64_t> sources(int64_t size, int64_t before, int64_t after, PadMod
 }
 
 /// One gather along the padded dims together, which start at `first_dim`.
-Tensor pad_from_itself(const Tensor& x, const Amounts& amounts, int64_t first_dim, const Shape& shape,
+Tensor pad_from_itself(const Tensor& x, const PadAttrs& amounts, int64_t first_dim, const Shape& shape,
                        PadMode mode) {
   std::vector<int64_t> index{0};
   for (int64_t dim = first_dim; dim < x.dim(); ++dim) {
@@ -103,7 +97,7 @@ spool::Tensor spool::pad(const Tensor& x, const std::vector<int64_t>& amounts, c
 
   Shape shape = x.shape();
   const std::vector<int64_t> none(shape.size(), 0);
-  Amounts by_dim{none, none};
+  PadAttrs by_dim{none, none};
   int64_t dim = x.dim() - 1;
   for (size_t i = 0; i < amounts.size(); i += 2, --dim) {
     const int64_t before = by_dim.before[dim] = amounts[i];

@@ -67,14 +67,6 @@ Operand expand_view(const Operand& x, const Attrs& attrs, int64_t& /*offset*/) {
 void expand_backward(Backward& b) { b.set(0, b.grad()); }
 constexpr Op expand_op{.name = "expand", .view = expand_view, .backward = expand_backward};
 
-struct SliceAttrs {
-  int64_t dim;
-  int64_t start;
-  int64_t count;
-  int64_t step;
-  int64_t whole;  ///< The size of the dim that was sliced.
-};
-
 Operand slice_view(const Operand& x, const Attrs& attrs, int64_t& offset) {
   const auto& part = attrs.as<SliceAttrs>();
   offset = part.start * x.strides[part.dim];
