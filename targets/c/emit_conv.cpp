@@ -64,14 +64,16 @@ std::string conv_shape(Emitter& emitter, const ConvAttrs& attrs, const Shape& im
   return emitter.constant("conv_shape", "shape", conv_fields(attrs, image, filters));
 }
 
-std::string pool_shape(Emitter& emitter, const Instruction& instruction) {
+std::string pool_fields(const Instruction& instruction) {
   const auto& attrs = instruction.attrs.as<PoolAttrs>();
   const Shape& shape = instruction.inputs[0].type.shape;
-  return emitter.constant(
-      "pool_shape", "shape",
-      fmt::format(".planes = {}, {}, .counts_padding = {:d}, .adaptive = {:d}", shape[0] * shape[1],
-                  window_axes(attrs.image, attrs.result, attrs.windows),
-                  attrs.averaging == Averaging::with_padding, attrs.averaging == Averaging::adaptive));
+  return fmt::format(".planes = {}, {}, .counts_padding = {:d}, .adaptive = {:d}", shape[0] * shape[1],
+                     window_axes(attrs.image, attrs.result, attrs.windows),
+                     attrs.averaging == Averaging::with_padding, attrs.averaging == Averaging::adaptive);
+}
+
+std::string pool_shape(Emitter& emitter, const Instruction& instruction) {
+  return emitter.constant("pool_shape", "shape", pool_fields(instruction));
 }
 
 CKernels conv_kernels() {

@@ -127,7 +127,8 @@ Value result(const Instruction& instruction, size_t i = 0);
 /// "sizeof(int32_t)", or 0 for an absent value.
 std::string element_bytes(const Value& value);
 
-/// The initializer of a conv_shape.
+/// The initializers of a conv_shape and a pool_shape.
+std::string pool_fields(const Instruction& instruction);
 std::string conv_fields(const ConvAttrs& attrs, const Shape& image, int64_t filters);
 /// Declare the conv_shape and the pool_shape of kernels/conv.c and kernels/pool.c, and give their addresses.
 std::string conv_shape(Emitter& emitter, const ConvAttrs& attrs, const Shape& image, int64_t filters);
