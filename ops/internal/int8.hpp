@@ -4,6 +4,7 @@
 #include <spool/ops/int8.hpp>
 
 #include "ops/internal/conv.hpp"
+#include "ops/internal/pool.hpp"
 
 namespace spool::detail {
 
@@ -59,6 +60,8 @@ extern const Op int8_add_op;
 ///   sum = sum of (code - input zero point) over the part of the window that is in the image
 ///   code = clamp(output zero point + rescaled(128 * sum, multiplier / count), -128, 127)
 extern const Op int8_avg_pool_op;
+/// At least any `count`.
+int64_t largest_window(const PoolAttrs& pool);
 
 /// The operands of a product beside the codes.
 struct Int8Product {

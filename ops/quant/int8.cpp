@@ -17,31 +17,35 @@
 namespace spool::detail {
 namespace {
 
-DType int8_result_dtype(const Call& call) { return call.has(6) ? DType::i8 : DType::f32; }
+bool is_fixed(const Call& call) { return call.in(1).dtype == DType::i32; }
+DType int8_result_dtype(const Call& call) { return is_fixed(call) || call.has(6) ? DType::i8 : DType::f32; }
+const ConvAttrs& conv_attrs_of(const Call& call) {
+  return is_fixed(call) ? call.attrs.as<ConvAttrs>() : call.attrs.as<Int8Attrs>().conv;
+}
 
 /// Threads split the pieces of a product, whose sums have `terms` each.
 template <class Sizes, class Run>
 void choose_int8_product(const Call& call, Kernel& kernel, const Sizes& shape, int64_t pieces, int64_t terms,
                          int64_t scratch_bytes, Run run) {
-  const auto& attrs = call.attrs.as<Int8Attrs>();
+  const Int8Attrs attrs = is_fixed(call) ? Int8Attrs{} : call.attrs.as<Int8Attrs>();
   kernel.multiply_adds = call.out().numel * terms;
   const auto workers = static_cast<int>(
       std::min<int64_t>(pieces, workers_for(kernel.multiply_adds / 128 + call.out().numel / 4)));
   const int64_t share = whole_lines(scratch_bytes);
   kernel.scratch_bytes = workers * share;
-  kernel.set([=, slope_step = int64_t{call.has(5) && call.in(5).numel > 1},
-              low = static_cast<float>(attrs.low), high = static_cast<float>(attrs.high)](const Buffers& b) {
-    const kernels::Int8Operands operands{b.in<int8_t>(0),
-                                         b.in<float>(1),
-                                         b.in<int8_t>(2),
-                                         b.in<float>(3),
-                                         b.in<float>(4),
-                                         b.in<float>(5),
-                                         b.in<float>(6),
-                                         b.results[0],
-                                         slope_step,
-                                         low,
-                                         high};
+  kernel.set([=, slope_step = int64_t{call.has(5) && call.in(5).numel > 1}, fixed = is_fixed(call),
+              has_slopes = call.has(5), has_output = call.has(6), low = static_cast<float>(attrs.low),
+              high = static_cast<float>(attrs.high)](const Buffers& b) {
+    kernels::Int8Operands operands{b.in<int8_t>(0), b.in<int8_t>(2), b.results[0], slope_step};
+    if (fixed) {
+      operands.levels = b.in<int32_t>(1);
+      operands.whole = {b.in<int32_t>(3), b.in<int32_t>(4), has_slopes ? b.in<int32_t>(5) : nullptr};
+    } else {
+      operands.reals = {b.in<float>(3), b.in<float>(4), has_slopes ? b.in<float>(5) : nullptr};
+      operands.input = b.in<float>(1);
+      operands.output = has_output ? b.in<float>(6) : nullptr;
+      std::tie(operands.low, operands.high) = std::pair(low, high);
+    }
     parallel_for(workers, pieces, [&](int64_t begin, int64_t end, int worker) {
       run(shape, operands, begin, end, static_cast<std::byte*>(b.scratch) + worker * share);
     });
@@ -63,12 +67,12 @@ void choose_int8_linear(const Call& call, Kernel& kernel) {
 }
 
 void check_int8_conv(const Call& call, ResultTypes& results) {
-  const Size2d size = call.attrs.as<Int8Attrs>().conv.result;
+  const Size2d size = conv_attrs_of(call).result;
   results.add({call.in(0).shape[0], call.in(2).shape[0], size.height, size.width}, int8_result_dtype(call));
 }
 
 void choose_int8_conv(const Call& call, Kernel& kernel) {
-  const ConvAttrs& conv = call.attrs.as<Int8Attrs>().conv;
+  const ConvAttrs& conv = conv_attrs_of(call);
   const Shape& weight = call.in(2).shape;
   const kernels::PoolShape windows =
       pool_shape({{conv.window, conv.stride, conv.padding, conv.dilation}, conv.image, conv.result});
@@ -79,7 +83,7 @@ void choose_int8_conv(const Call& call, Kernel& kernel) {
                       table.conv_scratch_bytes(shape), table.conv);
 }
 
-void check_int8_max_pool(const Call& call, ResultTypes& results) {
+void check_int8_pool(const Call& call, ResultTypes& results) {
   const Size2d size = call.attrs.as<PoolAttrs>().result;
   results.add({call.in(0).shape[0], call.in(0).shape[1], size.height, size.width}, DType::i8);
 }
@@ -96,6 +100,40 @@ void choose_int8_max_pool(const Call& call, Kernel& kernel) {
       run(rows, columns, end - begin, b.in<int8_t>(0) + begin * pixels,
           b.out<int8_t>() + begin * rows.windows * columns.windows,
           static_cast<int8_t*>(b.scratch) + worker * share);
+    });
+  });
+}
+
+void check_int8_avg_pool(const Call& call, ResultTypes& results) {
+  if (const int64_t count = largest_window(call.attrs.as<PoolAttrs>()); count > max_int8_terms)
+    fail(call.name(), "an i32 sum holds at most {} codes, and a window has {}", max_int8_terms, count);
+  check_int8_pool(call, results);
+}
+
+void choose_int8_avg_pool(const Call& call, Kernel& kernel) {
+  const int64_t planes = call.in(0).shape[0] * call.in(0).shape[1];
+  kernel.set([planes, pixels = call.in(0).numel / planes, windows = call.out().numel / planes,
+              shape = pool_shape(call.attrs.as<PoolAttrs>()), workers = workers_for(call.in(0).numel / 4),
+              run = kernels::int8_kernels().avg_pool](const Buffers& b) {
+    parallel_for(workers, planes, [&](int64_t begin, int64_t end, int /*worker*/) {
+      run(shape, end - begin, b.in<int8_t>(0) + begin * pixels, b.in<int32_t>(1),
+          b.out<int8_t>() + begin * windows);
+    });
+  });
+}
+
+void check_int8_add(const Call& call, ResultTypes& results) {
+  if (call.in(0).shape != call.in(1).shape)
+    fail(call.name(), "needs equal shapes, got {} and {}", call.in(0).shape, call.in(1).shape);
+  results.add(call.in(0).shape, DType::i8);
+}
+
+void choose_int8_add(const Call& call, Kernel& kernel) {
+  const int64_t count = call.out().numel;
+  kernel.set([count, workers = workers_for(count / 8), run = kernels::int8_kernels().add](const Buffers& b) {
+    parallel_for(workers, count, [&](int64_t begin, int64_t end, int /*worker*/) {
+      run(b.in<int8_t>(0) + begin, b.in<int8_t>(1) + begin, b.in<int32_t>(2), end - begin,
+          b.out<int8_t>() + begin);
     });
   });
 }
@@ -161,8 +199,20 @@ Int8Product product_of(const char* who, const QTensor& x, const QWeight& weight,
 constexpr Op int8_linear_op{.name = "int8_linear", .check = check_int8_linear, .choose = choose_int8_linear};
 constexpr Op int8_conv_op{.name = "int8_conv2d", .check = check_int8_conv, .choose = choose_int8_conv};
 constexpr Op int8_max_pool_op{
-    .name = "int8_max_pool2d", .check = check_int8_max_pool, .choose = choose_int8_max_pool};
-const OpRegistration int8_ops{&int8_linear_op, &int8_conv_op, &int8_max_pool_op};
+    .name = "int8_max_pool2d", .check = check_int8_pool, .choose = choose_int8_max_pool};
+constexpr Op fixed_linear_op{
+    .name = "int8_fixed_linear", .check = check_int8_linear, .choose = choose_int8_linear};
+constexpr Op fixed_conv_op{.name = "int8_fixed_conv2d", .check = check_int8_conv, .choose = choose_int8_conv};
+constexpr Op int8_add_op{.name = "int8_add", .check = check_int8_add, .choose = choose_int8_add};
+constexpr Op int8_avg_pool_op{
+    .name = "int8_avg_pool2d", .check = check_int8_avg_pool, .choose = choose_int8_avg_pool};
+const OpRegistration int8_ops{&int8_linear_op, &int8_conv_op, &int8_max_pool_op, &fixed_linear_op,
+                              &fixed_conv_op,  &int8_add_op,  &int8_avg_pool_op};
+
+int64_t largest_window(const PoolAttrs& pool) {
+  if (pool.averaging != Averaging::adaptive) return pool.windows.size.height * pool.windows.size.width;
+  return (pool.image.height / pool.result.height + 2) * (pool.image.width / pool.result.width + 2);
+}
 
 void refuse_gradient(const char* who, Inputs inputs) {
   if (!needs_history(inputs)) return;

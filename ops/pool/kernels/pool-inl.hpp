@@ -14,25 +14,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace spool::kernels::HWY_NAMESPACE::pooling {
 
-/// The part of a window that lies in the image, and the size that its mean is taken over.
-struct Span {
-  int64_t first, end, divisor;
-};
-
-HWY_INLINE Span span_of(const PoolShape& shape, const PoolAxis& axis, int64_t window) {
-  if (shape.adaptive) {
-    const int64_t first = window * axis.size / axis.windows;
-    const int64_t end = ((window + 1) * axis.size + axis.windows - 1) / axis.windows;
-    return {first, end, end - first};
-  }
-  const int64_t start = window * axis.stride - axis.padding;
-  const int64_t stop = std::min(start + (axis.taps - 1) * axis.dilation + 1, axis.size + axis.padding);
-  int64_t first = start;
-  while (first < 0) first += axis.dilation;
-  const int64_t end = std::min(stop, axis.size);
-  return {first, end, shape.counts_padding ? stop - start : end - first};
-}
-
 /// Whether the windows are 2 x 2 or 1 x 2 tiles of the image, which may leave out a last row and column.
 inline bool halves(const PoolShape& shape) {
   const auto tiles = [](const PoolAxis& axis) {

@@ -1,4 +1,5 @@
 #pragma once
+#include <algorithm>
 #include <cstdint>
 
 namespace spool::kernels {
@@ -13,6 +14,25 @@ struct PoolShape {
   bool counts_padding;
   bool adaptive;  ///< Only sizes and windows count.
 };
+
+/// The part of a window that lies in the image, and the size that its mean is taken over.
+struct Span {
+  int64_t first, end, divisor;
+};
+
+[[gnu::always_inline]] inline Span span_of(const PoolShape& shape, const PoolAxis& axis, int64_t window) {
+  if (shape.adaptive) {
+    const int64_t first = window * axis.size / axis.windows;
+    const int64_t end = ((window + 1) * axis.size + axis.windows - 1) / axis.windows;
+    return {first, end, end - first};
+  }
+  const int64_t start = window * axis.stride - axis.padding;
+  const int64_t stop = std::min(start + (axis.taps - 1) * axis.dilation + 1, axis.size + axis.padding);
+  int64_t first = start;
+  while (first < 0) first += axis.dilation;
+  const int64_t end = std::min(stop, axis.size);
+  return {first, end, shape.counts_padding ? stop - start : end - first};
+}
 
 /// Each works on `planes` planes. A place is a position within a plane of the image.
 template <class T>

@@ -1,5 +1,7 @@
 #include "ops/quant/kernels/int8.hpp"
 
+#include "ops/internal/int8.hpp"
+
 #if defined(__aarch64__)
 #include <sys/auxv.h>
 #endif
@@ -72,9 +74,64 @@ void max_pool(PoolAxis rows, PoolAxis columns, int64_t planes, const int8_t* ima
   }
 }
 
+int32_t sum_of(const int8_t* codes, int64_t count) {
+  int32_t sum = 0;
+  int64_t i = 0;
+  if (count >= word_lanes) {
+    WordVec sums = hn::Zero(Words());
+    for (; i + word_lanes <= count; i += word_lanes) sums = sums + load_words(codes + i, word_lanes);
+    sum = hn::GetLane(hn::SumOfLanes(Words(), sums));
+  }
+  for (; i < count; ++i) sum += codes[i];
+  return sum;
+}
+
+void avg_pool(const PoolShape& shape, int64_t planes, const int8_t* image, const int32_t* terms,
+              int8_t* result) {
+  const PoolAxis& columns = shape.columns;
+  const int64_t pixels = shape.rows.size * columns.size, windows = shape.rows.windows * columns.windows;
+  const int32_t from = static_cast<int8_t>(terms[0]), to = static_cast<int8_t>(terms[1]);
+  // A band of planes stays in the cache while each window is placed once for all of them.
+  const int64_t band = std::max<int64_t>(1, 16384 / pixels);
+  for (int64_t first = 0; first < planes; first += band) {
+    for (int64_t window = 0; window < windows; ++window) {
+      const auto [top, bottom, height] = span_of(shape, shape.rows, window / columns.windows);
+      const auto [left, right, width] = span_of(shape, columns, window % columns.windows);
+      const auto multiplier = static_cast<int32_t>(terms[2] / (height * width));
+      const auto excess = static_cast<int32_t>(from * (bottom - top) * (right - left));
+      // Whole rows are one run.
+      const int64_t rows = right - left == columns.size ? 1 : bottom - top;
+      const int64_t run = (bottom - top) * (right - left) / rows;
+      for (int64_t plane = first; plane < std::min(planes, first + band); ++plane) {
+        const int8_t* row = image + plane * pixels + top * columns.size + left;
+        int32_t sum = -excess;
+        for (int64_t y = 0; y < rows; ++y) sum += sum_of(row + y * columns.size, run);
+        result[plane * windows + window] =
+            static_cast<int8_t>(std::clamp(to + detail::rescaled(128 * sum, multiplier), -128, 127));
+      }
+    }
+  }
+}
+
+void add(const int8_t* a, const int8_t* b, const int32_t* terms, int64_t count, int8_t* result) {
+  const Words d;
+  const WordVec times_a = hn::Set(d, terms[0]), times_b = hn::Set(d, terms[1]), offset = hn::Set(d, terms[2]);
+  const WordVec low = hn::Set(d, terms[3]), high = hn::Set(d, terms[4]);
+  store_all(
+      CodeLanes(), result, count, [&](int64_t i, int64_t lanes) HWY_ATTR __attribute__((always_inline)) {
+        const auto sum = load_words(a + i, lanes) * times_a + load_words(b + i, lanes) * times_b + offset;
+        return hn::DemoteTo(CodeLanes(), hn::Clamp(hn::ShiftRight<16>(sum), low, high));
+      });
+}
+
 template <class Form>
-constexpr Int8Kernels kernels_of{Linear<Form>::scratch_bytes, Linear<Form>::run, Conv<Form>::scratch_bytes,
-                                 Conv<Form>::run, max_pool};
+constexpr Int8Kernels kernels_of{Linear<Form>::scratch_bytes,
+                                 Linear<Form>::run,
+                                 Conv<Form>::scratch_bytes,
+                                 Conv<Form>::run,
+                                 max_pool,
+                                 avg_pool,
+                                 add};
 
 }  // namespace
 }  // namespace int8

@@ -18,18 +18,27 @@ inline std::pair<int64_t, int64_t> windows_inside(const PoolAxis& axis, int64_t 
   return {first, std::max(first, windows_before(axis.size - last_tap * axis.dilation))};
 }
 
+/// What finishes the sums of each channel: f32, or i32 where a product uses integers alone.
+template <class T>
+struct PerChannel {
+  const T* scales = nullptr;
+  const T* bias = nullptr;
+  const T* slopes = nullptr;
+};
+
 /// The operands of a product, which int8.hpp describes.
 struct Int8Operands {
   const int8_t* x;
-  const float* input;
   const int8_t* weight;
-  const float* scales;
-  const float* bias;
-  const float* slopes;
-  const float* output;
   void* result;
   int64_t slope_step;  ///< 0 if all channels share one slope, else 1.
-  float low, high;
+  /// If this is set, `whole` counts, and otherwise what follows that.
+  const int32_t* levels = nullptr;
+  PerChannel<int32_t> whole = {};
+  PerChannel<float> reals = {};
+  const float* input = nullptr;
+  const float* output = nullptr;
+  float low = 0, high = 0;
 };
 
 struct Int8LinearShape {
@@ -59,6 +68,9 @@ struct Int8Kernels {
   /// `scratch` has the size of a plane of the image, and 32 bytes more.
   void (*max_pool)(PoolAxis rows, PoolAxis columns, int64_t planes, const int8_t* image, int8_t* result,
                    int8_t* scratch);
+  void (*avg_pool)(const PoolShape& shape, int64_t planes, const int8_t* image, const int32_t* terms,
+                   int8_t* result);
+  void (*add)(const int8_t* a, const int8_t* b, const int32_t* terms, int64_t count, int8_t* result);
 };
 const Int8Kernels& int8_kernels();
 

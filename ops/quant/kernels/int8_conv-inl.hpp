@@ -15,13 +15,14 @@ HWY_BEFORE_NAMESPACE();
 namespace spool::kernels::HWY_NAMESPACE {
 namespace int8 {
 
-inline HWY_NOINLINE void finish_channel(const Int8Operands& operands, const int32_t* sums, int64_t channel,
-                                        int64_t count, int64_t place) {
-  const auto at = [](const float* values, int64_t i)
-                      HWY_ATTR { return hn::Set(Reals(), values != nullptr ? values[i] : 0); };
-  const Channels one{at(operands.scales, channel), at(operands.bias, channel),
-                     at(operands.slopes, channel * operands.slope_step)};
-  finish(operands, sums, count, place, [&](int64_t /*i*/, int64_t /*lanes*/) HWY_ATTR { return one; });
+template <class T>
+HWY_NOINLINE void finish_channel(const Int8Operands& operands, const PerChannel<T>& given,
+                                 const int32_t* sums, int64_t channel, int64_t count, int64_t place) {
+  const auto at = [](const T* values, int64_t i)
+                      HWY_ATTR { return hn::Set(hn::ScalableTag<T>(), values != nullptr ? values[i] : 0); };
+  const Channels<T> one{at(given.scales, channel), at(given.bias, channel),
+                        at(given.slopes, channel * operands.slope_step)};
+  finish<T>(operands, sums, count, place, [&](int64_t /*i*/, int64_t /*lanes*/) HWY_ATTR { return one; });
 }
 
 template <class Form>
@@ -32,7 +33,7 @@ class Conv {
   static void run(const Int8ConvShape& shape, const Int8Operands& operands, int64_t begin, int64_t end,
                   void* scratch) {
     const Conv conv(shape);
-    const int32_t zero_point = zero_point_of(operands.input);
+    const int32_t zero_point = zero_point_of(operands);
     const int32_t shift = Form::shift(zero_point);
     auto* words = static_cast<int32_t*>(scratch);
     conv.prepare(operands.weight, zero_point + shift, words);
@@ -104,14 +105,11 @@ class Conv {
   static void interleave(const int8_t* image, int64_t channels, int64_t pixels, int32_t shift,
                          int32_t* layer) {
     const Words d;
-    const CodeLanes bytes;
     for (int64_t i = 0; i < pixels; i += word_lanes) {
       WordVec word = hn::Zero(d);
       for (int64_t channel = 0; channel < channels; ++channel) {
-        const int8_t* from = image + channel * pixels + i;
-        const auto codes =
-            i + word_lanes <= pixels ? hn::LoadU(bytes, from) : load_first(bytes, from, pixels - i);
-        const auto terms = hn::And(hn::PromoteTo(d, codes) + hn::Set(d, shift), hn::Set(d, term_mask));
+        const WordVec codes = load_words(image + channel * pixels + i, pixels - i);
+        const auto terms = hn::And(codes + hn::Set(d, shift), hn::Set(d, term_mask));
         word = hn::Or(word, hn::ShiftLeftSame(terms, static_cast<int>(channel) * term_bits));
       }
       hn::StoreU(word, d, layer + i);
@@ -208,8 +206,11 @@ class Conv {
           sum_strip<1>(words, first_channel + o, first, count, sums);
         }
         for (int64_t i = 0; i < together; ++i, ++o) {
-          finish_channel(operands, sums + i * strip, first_channel + o, count,
-                         (piece * shape_.outputs + o) * positions + first);
+          const int64_t channel = first_channel + o;
+          const int64_t place = (piece * shape_.outputs + o) * positions + first;
+          operands.levels != nullptr
+              ? finish_channel(operands, operands.whole, sums + i * strip, channel, count, place)
+              : finish_channel(operands, operands.reals, sums + i * strip, channel, count, place);
         }
       }
     }

@@ -15,20 +15,20 @@ namespace int8 {
 inline constexpr int64_t piece_rows = Int8LinearShape::piece_rows;
 inline constexpr int64_t piece_outputs = Int8LinearShape::piece_outputs;
 
-inline HWY_NOINLINE void finish_row(const Int8Operands& given, const int32_t* sums, int64_t first,
-                                    int64_t count, int64_t place) {
-  const Int8Operands operands = given;
-  finish(
+template <class T>
+HWY_NOINLINE void finish_row(const Int8Operands& operands, const PerChannel<T> given, const int32_t* sums,
+                             int64_t first, int64_t count, int64_t place) {
+  const bool one_slope = given.slopes != nullptr && operands.slope_step == 0;
+  finish<T>(
       operands, sums, count, place, [&](int64_t i, int64_t lanes) HWY_ATTR __attribute__((always_inline)) {
-        const Reals d;
-        const auto load = [&](const float* values) HWY_ATTR __attribute__((always_inline)) {
+        const hn::ScalableTag<T> d;
+        const auto load = [&](const T* values) HWY_ATTR __attribute__((always_inline)) {
           if (values == nullptr) return hn::Zero(d);
           return lanes == word_lanes ? hn::LoadU(d, values + first + i)
                                      : load_first(d, values + first + i, lanes);
         };
-        const bool one_slope = operands.slopes != nullptr && operands.slope_step == 0;
-        return Channels{load(operands.scales), load(operands.bias),
-                        one_slope ? hn::Set(d, operands.slopes[0]) : load(operands.slopes)};
+        return Channels<T>{load(given.scales), load(given.bias),
+                           one_slope ? hn::Set(d, given.slopes[0]) : load(given.slopes)};
       });
 }
 
@@ -43,7 +43,7 @@ class Linear {
 
   static void run(const Int8LinearShape& shape, const Int8Operands& operands, int64_t begin, int64_t end,
                   void* scratch) {
-    const int32_t zero_point = zero_point_of(operands.input);
+    const int32_t zero_point = zero_point_of(operands);
     const int32_t excess = zero_point + Form::shift(zero_point);
     auto* terms = static_cast<Term*>(scratch);
     alignas(64) int32_t sums[piece_rows + 1][piece_outputs];
@@ -64,7 +64,9 @@ class Linear {
           hn::Store(hn::Load(d, sums[r] + i) - hn::Set(d, excess) * hn::Load(d, sums[rows] + i), d,
                     sums[r] + i);
         }
-        finish_row(operands, sums[r], first, count, (row + r) * shape.outputs + first);
+        const int64_t place = (row + r) * shape.outputs + first;
+        operands.levels != nullptr ? finish_row(operands, operands.whole, sums[r], first, count, place)
+                                   : finish_row(operands, operands.reals, sums[r], first, count, place);
       }
     }
   }

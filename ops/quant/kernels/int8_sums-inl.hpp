@@ -91,39 +91,82 @@ template <class Form>
 inline constexpr int64_t terms_per_word = 4 / sizeof(typename Form::Term);
 
 /// A stored zero point can be any bits, and converting some is undefined.
-inline int32_t zero_point_of(const float* quantization) {
-  return quantization[1] >= -128 && quantization[1] <= 127 ? static_cast<int32_t>(quantization[1]) : 0;
+inline int32_t zero_point_of(const Int8Operands& operands) {
+  if (operands.levels != nullptr) return static_cast<int8_t>(operands.levels[0]);
+  const float stored = operands.input[1];
+  return stored >= -128 && stored <= 127 ? static_cast<int32_t>(stored) : 0;
 }
 
 /// What turns sums into results: the same for a run of one channel's, or varying along a row.
+template <class T>
 struct Channels {
-  hn::Vec<Reals> scales, bias, slopes;
+  hn::Vec<hn::ScalableTag<T>> scales, bias, slopes;
 };
 
-/// Writes `count` results from `place` on. `channels_at(i, lanes)` gives the Channels of the vector at `i`.
-template <class ChannelsAt>
-HWY_INLINE void finish(const Int8Operands operands, const int32_t* sums, int64_t count, int64_t place,
+/// The first `lanes` codes, each in a word.
+HWY_INLINE WordVec load_words(const int8_t* codes, int64_t lanes) {
+  const CodeLanes d;
+  return hn::PromoteTo(Words(), lanes >= word_lanes ? hn::LoadU(d, codes) : load_first(d, codes, lanes));
+}
+
+/// Stores `result_at(i, lanes)` for each vector of `count` results.
+template <class Tag, class ResultAt>
+HWY_INLINE void store_all(Tag tag, hn::TFromD<Tag>* out, int64_t count, const ResultAt& result_at) {
+  int64_t i = 0;
+  for (; i + word_lanes <= count; i += word_lanes) hn::StoreU(result_at(i, word_lanes), tag, out + i);
+  if (i < count) store_first(result_at(i, count - i), tag, out + i, count - i);
+}
+
+/// As detail::rescaled().
+HWY_INLINE WordVec rescaled(WordVec sums, WordVec multipliers) {
+  const hn::Repartition<uint64_t, Words> wide;
+  const auto upper = [&](auto pairs) HWY_ATTR {
+    return hn::BitCast(Words(), hn::ShiftRight<32>(hn::BitCast(wide, pairs)));
+  };
+  const auto half = hn::Set(wide, uint64_t{1} << 31);
+  const auto even = hn::BitCast(wide, hn::MulEven(sums, multipliers)) + half;
+  const auto odd = hn::BitCast(wide, hn::MulEven(upper(sums), upper(multipliers))) + half;
+  return hn::OddEven(hn::BitCast(Words(), odd), upper(even));
+}
+
+/// Writes `count` results from `place` on. `channels_at(i, lanes)` gives the Channels<T> of the vector at
+/// `i`.
+template <class T, class ChannelsAt>
+HWY_INLINE void finish(const Int8Operands& operands, const int32_t* sums, int64_t count, int64_t place,
                        const ChannelsAt& channels_at) {
-  const Reals d;
-  const auto low = hn::Set(d, operands.low);
-  const auto high = hn::Set(d, operands.high);
-  const auto input_scale = hn::Set(d, operands.input[0]);
-  const auto write = [&](auto tag, auto* out, const auto& convert) HWY_ATTR {
-    const auto result_at = [&](int64_t i, int64_t lanes) HWY_ATTR __attribute__((always_inline)) {
-      const Channels channels = channels_at(i, lanes);
+  const hn::ScalableTag<T> d;
+  int8_t* codes = static_cast<int8_t*>(operands.result) + place;
+  if constexpr (std::is_same_v<T, int32_t>) {
+    const auto zero_point = hn::Set(d, operands.levels[1]);
+    const auto low = hn::Set(d, operands.levels[2]);
+    const auto high = hn::Set(d, operands.levels[3]);
+    const bool leaks = operands.whole.slopes != nullptr;
+    store_all(
+        CodeLanes(), codes, count, [&](int64_t i, int64_t lanes) HWY_ATTR __attribute__((always_inline)) {
+          Channels<T> channels = channels_at(i, lanes);
+          const auto sum = hn::Load(d, sums + i) + channels.bias;
+          if (leaks) channels.scales = hn::IfThenElse(sum < hn::Zero(d), channels.slopes, channels.scales);
+          return hn::DemoteTo(CodeLanes(), hn::Clamp(zero_point + rescaled(sum, channels.scales), low, high));
+        });
+  } else {
+    const auto low = hn::Set(d, operands.low);
+    const auto high = hn::Set(d, operands.high);
+    const auto input_scale = hn::Set(d, operands.input[0]);
+    const bool leaks = operands.reals.slopes != nullptr;
+    const auto real_at = [&](int64_t i, int64_t lanes) HWY_ATTR __attribute__((always_inline)) {
+      const Channels<T> channels = channels_at(i, lanes);
       auto y =
           hn::ConvertTo(d, hn::Load(Words(), sums + i)) * (input_scale * channels.scales) + channels.bias;
-      if (operands.slopes != nullptr) y = hn::IfThenElse(y > hn::Zero(d), y, channels.slopes * y);
-      return convert(hn::IfThenElse(y < low, low, hn::IfThenElse(y > high, high, y)));
+      if (leaks) y = hn::IfThenElse(y > hn::Zero(d), y, channels.slopes * y);
+      return hn::IfThenElse(y < low, low, hn::IfThenElse(y > high, high, y));
     };
-    int64_t i = 0;
-    for (; i + word_lanes <= count; i += word_lanes) hn::StoreU(result_at(i, word_lanes), tag, out + i);
-    if (i < count) store_first(result_at(i, count - i), tag, out + i, count - i);
-  };
-  if (operands.output != nullptr) {
-    write(CodeLanes(), static_cast<int8_t*>(operands.result) + place, Coder<Reals>(operands.output));
-  } else {
-    write(d, static_cast<float*>(operands.result) + place, [](auto y) HWY_ATTR { return y; });
+    if (operands.output == nullptr)
+      return store_all(d, static_cast<float*>(operands.result) + place, count, real_at);
+    const Coder<Reals> code_of(operands.output);
+    store_all(
+        CodeLanes(), codes, count, [&](int64_t i, int64_t lanes) HWY_ATTR __attribute__((always_inline)) {
+          return code_of(real_at(i, lanes));
+        });
   }
 }
 

@@ -1,10 +1,13 @@
 // The int8 products and pooling. Scales are powers of two, so the references are exact.
+#include <spool/ops/create.hpp>
 #include <spool/ops/int8.hpp>
 
 #include <algorithm>
 #include <cmath>
 
 #include "core/internal/apply.hpp"
+#include "core/internal/context.hpp"
+#include "ops/internal/int8.hpp"
 #include "ops/internal/quantize.hpp"
 #include "tests/support/references/conv_reference.hpp"
 #include "tests/table/table.hpp"
@@ -144,6 +147,130 @@ std::vector<Row> int8_product_rows() {
 }
 
 const Rows int8_products(int8_product_rows);
+
+// The ops that use integers alone. As in a model, only the codes are inputs.
+
+/// A constant that repeats `values`.
+Tensor cycled(const Tensor& like, const Shape& shape, const std::vector<int32_t>& values,
+              DType dtype = DType::i32) {
+  std::vector<int32_t> all(static_cast<size_t>(shape.numel()));
+  for (size_t i = 0; i < all.size(); ++i) all[i] = values[i % values.size()];
+  const detail::ScopedValue<detail::Recorder*> at_once(detail::context.recorder, nullptr);
+  return tensor(all, shape).to(dtype).to(like.device());
+}
+
+double rescaled_exactly(double sum, double multiplier) { return std::floor(sum * multiplier / 0x1p32 + 0.5); }
+
+/// A weight with two dims makes a linear layer. `more` rows and columns of zeros follow the image.
+Row fixed_product_row(const std::string& name, const Shape& image, const Shape& weight, bool leaks,
+                      const Conv2dOptions& options = {}, int64_t more = 0) {
+  const std::vector<int32_t> codes{3, -127, 90, 0, 127, -45, -8, 61, 17, -99, 28};
+  const std::vector<int32_t> multipliers{1 << 24, 9'876'543, 23'456'789}, bias{700, -4321, 0, 12345},
+      negative{1 << 22, -3'000'001};
+  const bool is_conv = weight.rank() == 4;
+  const auto planar = [&](const Shape& s) {
+    return is_conv ? s : Shape{s.numel() / s.back(), s.back(), 1, 1};
+  };
+  const Shape x = planar(image), w = planar(weight);
+  const Shape y = conv_result_shape({x[0], x[1], x[2] + more, x[3] + more}, w, options);
+  Row row = int8_row(name, {{any_codes(image)}});
+  row.call = [=](const Tensors& t) {
+    const Tensors operands{t[0],
+                           cycled(t[0], {4}, {-5, 7, -120, 100}),
+                           cycled(t[0], weight, codes, DType::i8),
+                           cycled(t[0], {w[0]}, multipliers),
+                           cycled(t[0], {w[0]}, bias),
+                           leaks ? cycled(t[0], {w[0]}, negative) : Tensor()};
+    if (!is_conv) return detail::apply_op(detail::fixed_linear_op, operands);
+    return detail::apply_op(detail::fixed_conv_op, operands,
+                            detail::ConvAttrs{options.stride,
+                                              options.padding,
+                                              options.dilation,
+                                              options.groups,
+                                              {x[2], x[3]},
+                                              {w[2], w[3]},
+                                              {y[2], y[3]}});
+  };
+  row.reference = [=](const Arrays& in) {
+    const auto at = [](const std::vector<int32_t>& values, int64_t i) {
+      return values[static_cast<size_t>(i) % values.size()];
+    };
+    Array sums(is_conv ? y : image.replaced(image.rank() - 1, w[0]));
+    for_each_conv_product(x, w, y, options,
+                          [&](int64_t i, int64_t k, int64_t r) { sums[r] += (in[0][i] + 5) * at(codes, k); });
+    for (int64_t i = 0; i < y.numel(); ++i) {
+      const int64_t channel = i / (y[2] * y[3]) % y[1];
+      const double sum = sums[i] + at(bias, channel);
+      sums[i] = std::clamp(7 + rescaled_exactly(sum, at(leaks && sum < 0 ? negative : multipliers, channel)),
+                           -120.0, 100.0);
+    }
+    return sums;
+  };
+  return row;
+}
+
+Row int8_average_row(const std::string& name, const detail::PoolAttrs& pool) {
+  constexpr int32_t multiplier = 77'777'777;
+  Row row = int8_row(name, {{any_codes({2, 5, pool.image.height, pool.image.width})}});
+  row.call = [=](const Tensors& t) {
+    return detail::apply_op(detail::int8_avg_pool_op, {t[0], cycled(t[0], {3}, {-5, 7, multiplier})}, pool);
+  };
+  row.reference = [=](const Arrays& in) {
+    const auto window = [&](int64_t Size2d::*side, int64_t i) {
+      const int64_t size = pool.image.*side, count = pool.result.*side, padding = pool.windows.padding.*side;
+      if (pool.averaging == detail::Averaging::adaptive)
+        return std::pair(i * size / count, ((i + 1) * size + count - 1) / count);
+      const int64_t first = i * pool.windows.stride.*side - padding;
+      return std::pair(first, std::min(first + pool.windows.size.*side, size + padding));
+    };
+    return generate({2, 5, pool.result.height, pool.result.width}, [&](const Index& at) {
+      const auto [top, bottom] = window(&Size2d::height, at[2]);
+      const auto [left, right] = window(&Size2d::width, at[3]);
+      double sum = 0, count = 0;
+      for (int64_t y = top; y < bottom; ++y) {
+        for (int64_t x = left; x < right; ++x) {
+          const bool inside = y >= 0 && y < pool.image.height && x >= 0 && x < pool.image.width;
+          sum += inside ? in[0].at({at[0], at[1], y, x}) + 5 : 0;
+          count += inside || pool.averaging == detail::Averaging::with_padding ? 1 : 0;
+        }
+      }
+      return std::clamp(7 + rescaled_exactly(128 * sum, std::floor(multiplier / count)), -128.0, 127.0);
+    });
+  };
+  return row;
+}
+
+std::vector<Row> integer_only_rows() {
+  using detail::Averaging;
+  Row add =
+      int8_row("add of int8", {{any_codes({3, 23}), any_codes({3, 23})}, {any_codes({0}), any_codes({0})}});
+  add.call = [](const Tensors& t) {
+    return detail::apply_op(detail::int8_add_op,
+                            {t[0], t[1], cycled(t[0], {5}, {40'001, -70'003, 500'000, -120, 100})});
+  };
+  add.reference = [](const Arrays& in) {
+    return map_elements(in, [](const std::vector<double>& x) {
+      return std::clamp(std::floor((x[0] * 40'001 - x[1] * 70'003 + 500'000) / 65536), -120.0, 100.0);
+    });
+  };
+  add.refusals = {{{any_codes({3}), any_codes({1})}, "needs equal shapes"}};
+  return {
+      fixed_product_row("linear of int8, in integers", {2, 3, 37}, {19, 37}, false),
+      fixed_product_row("linear of int8, in integers, leaky", {5}, {3, 5}, true),
+      fixed_product_row("conv2d of int8, in integers", {2, 3, 5, 7}, {5, 3, 3, 3}, false, {.padding = 1}),
+      fixed_product_row("conv2d of int8, in integers, depthwise and padded unevenly", {1, 5, 6, 8},
+                        {5, 1, 3, 3}, false, {.stride = 2, .groups = 5}, 1),
+      fixed_product_row("conv2d of int8, in integers, leaky strided groups", {2, 10, 5, 7}, {6, 5, 3, 2},
+                        true, {.stride = {2, 3}, .padding = {4, 1}, .dilation = {1, 2}, .groups = 2}, -1),
+      add,
+      int8_average_row("avg_pool2d of int8, over the plane", {{{5, 7}, 1, 0, 1}, {5, 7}, 1}),
+      int8_average_row("avg_pool2d of int8, padded", {{3, 2, 1, 1}, {6, 7}, 4}),
+      int8_average_row("avg_pool2d of int8, without counting the padding",
+                       {{3, 2, 1, 1}, {6, 7}, 4, Averaging::without_padding}),
+      int8_average_row("adaptive_avg_pool2d of int8", {{1, 1, 0, 1}, {5, 7}, {2, 3}, Averaging::adaptive})};
+}
+
+const Rows integer_only(integer_only_rows);
 
 }  // namespace
 }  // namespace spool::test
