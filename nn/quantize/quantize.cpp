@@ -15,8 +15,8 @@
 
 #include "core/internal/apply.hpp"
 #include "core/internal/context.hpp"
+#include "nn/internal/mode_scope.hpp"
 #include "nn/internal/state.hpp"
-#include "nn/modules/mode_scope.hpp"
 #include "nn/modules/option_checks.hpp"
 #include "nn/quantize/int8_layers.hpp"
 #include "ops/internal/windows.hpp"

@@ -10,7 +10,7 @@
 
 #include <algorithm>
 
-#include "nn/modules/mode_scope.hpp"
+#include "nn/internal/mode_scope.hpp"
 #include "nn/modules/option_checks.hpp"
 
 namespace spool::detail {
