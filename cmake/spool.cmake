@@ -14,7 +14,8 @@ list(FILTER sources EXCLUDE REGEX "^targets/cuda/")
 set(features targets/c/ "ops/(attention|norm|recurrent)/" "nn/layers/(attention|conv|embedding|norm|pool|recurrent)"
              nn/quantize/ "nn/optim/(average|lbfgs|line_search)" "nn/train/(distributions|fit|loader|replicas)")
 list(APPEND features "autograd/src/(anomaly|checkpoint|custom_op|draw|gradcheck|host_call|jacobian)" "nn/optim/(clip|schedules)"
-                     "ops/index/(kernels/)?embedding" "ops/shape/(eigen|pad)" compiler/replay/describe)
+                     "ops/index/(kernels/)?embedding" "ops/shape/(eigen|pad)" compiler/replay/describe
+                     "compiler/passes/(frozen_norms|recompute)")
 list(APPEND features ops/linalg/ ops/resample/ "nn/layers/(transformer|upsample)")
 list(APPEND features "ops/elementwise/(closeness|special)" "ops/index/(scatter|subscripts)" ops/matmul/einsum
                      ops/reduce/prod "ops/shape/(diagonal|rearrange)")

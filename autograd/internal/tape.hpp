@@ -10,6 +10,9 @@ struct TapeOptions {
   bool create_graph;
 };
 
+/// (root): stands in a recording, as a composite without parts or results, where a walk back starts.
+inline constexpr Op backward_mark_op{.name = "backward"};
+
 /// Undoes broadcasting and type promotion, for every op at once.
 Tensor fit_to_input(const Op& op, Tensor gradient, const Shape& wanted, DType dtype);
 

@@ -92,6 +92,8 @@ class TapeWalk {
   template <class Reached>
   CachedVector<LeafGradient> run(Tensor seed, const Reached& reached) {
     const TensorImpl& root = impl(root_);
+    if (recording() && context.differentiating == nullptr)
+      context.recorder->record_composite(backward_mark_op, {}, {root_}, {}, context.recorder->position());
     leaves_.reserve(2 * nodes_.size());
     (root.node ? root.node->results[root.result_index].grad : total_of(root_)) = std::move(seed);
     for (const Ref<Node>& node : nodes_) {

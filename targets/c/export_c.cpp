@@ -40,8 +40,8 @@ void check_step_names(const std::string& model, const std::vector<NamedStep>& st
     require_identifier("a step's name", step.name);
     const std::string function = model + "_" + step.name;
     if (!seen.insert(step.name).second) fail(who, "two steps have the name {}", step.name);
-    if (is_common_name(step.name) || library().contains(function) || function == "wanted_header" ||
-        step.name == "t") {
+    if (is_common_name(step.name) || library().contains(function) ||
+        is_among(function, " wanted_image wanted_parts wanted_directory ") || step.name == "t") {
       fail(who, "the name {} is taken; give the step or the model another", function);
     }
     for (const std::vector<std::string>* names : {&step.inputs, &step.outputs}) {
@@ -94,6 +94,8 @@ ExportReport export_c(const std::vector<NamedStep>& steps, const ExportOptions& 
   c::check_model_name(options.name);
   c::check_step_names(options.name, steps);
   c::check_named_state(options.state);
+  if (options.ram_budget < 0)
+    detail::fail(c::who, "the RAM budget must not be negative, got {}", options.ram_budget);
   const c::Files files = c::make_files(steps, options);
   c::write_files(files, options);
   return files.report;

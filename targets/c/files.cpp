@@ -7,13 +7,13 @@
 #include "targets/c/emitter.hpp"
 #include "targets/c/library.hpp"
 #include "targets/c/passes.hpp"
+#include "targets/c/state/layout.hpp"
+#include "targets/c/state/ram.hpp"
 #include "targets/c/text.hpp"
 
 namespace spool::detail::c {
 namespace {
 
-constexpr int image_version = 1;
-constexpr int64_t image_header_bytes = 32;
 /// So that every index fits an i32.
 constexpr int64_t most_value_bytes = int64_t{1} << 28;
 
@@ -29,11 +29,6 @@ std::string array_definition(const std::string& name, const Array& array) {
     text.append(" ").append(number).append(",");
   }
   return text + "\n};\n\n";
-}
-
-std::string member(DType dtype, const std::string& name, int64_t count, const std::string& comment = "") {
-  return fmt::format("  {} {}[{}];{}{}\n", type_of(dtype), name, count, comment.empty() ? "" : "  // ",
-                     comment);
 }
 
 void check_sizes(const Function& function) {
@@ -52,17 +47,19 @@ class Model {
         name_(options.name),
         macros_(in_capitals(name_)),
         functions_(lower(steps)),
-        tensors_(functions_, options.state) {
+        tensors_(functions_, options.state),
+        layout_(functions_, tensors_, options) {
     for (Function& function : functions_) {
       optimize(function.graph, [&](const Buffer& buffer) { return tensors_.is_frozen(buffer); });
       check_sizes(function);
     }
+    fit_in_ram(functions_, options.ram_budget,
+               [&](const WorkSizes& work) { return layout_.state_bytes(work); });
     tensors_.add_constants(functions_);
     for (const Function& function : functions_) {
       const Work work(function.graph);
       steps_ += definition_of(name_, function, work, tensors_, used_) + "\n";
-      std::ranges::transform(work.sizes, work_sizes_, work_sizes_.begin(),
-                             [](int64_t a, int64_t b) { return std::max(a, b); });
+      widen(work_sizes_, work.sizes);
     }
   }
 
@@ -82,30 +79,6 @@ class Model {
     return text;
   }
 
-  /// Padding is spelled out, so that the size is the same for every compiler.
-  std::string state_members() {
-    std::string text = fmt::format("  {}_image_header header;\n", name_);
-    int64_t bytes = image_header_bytes;
-    const auto add = [&](DType dtype, const std::string& name, int64_t count, const std::string& comment) {
-      if (count > 0) text += member(dtype, name, count, comment);
-      bytes += count * size_of(dtype);
-    };
-    for (const Array& array : tensors_.variables()) {
-      add(array.dtype, array.name, array.count(),
-          array.is_rate                                                    ? "By parameter group."
-          : array.shape.rank() > 1 && array.shape.numel() == array.count() ? to_string(array.shape)
-                                                                           : "");
-    }
-    add(DType::u8, "image_padding", -bytes & 7, "");
-    report_.image_bytes = bytes;
-    text += "  // The image ends here. The rest is for the steps' temporaries, and is 0 between calls.\n";
-    for (size_t i = 0; i < work_dtypes.size(); ++i)
-      add(work_dtypes[i], typed("work", work_dtypes[i]), work_sizes_[i], "");
-    add(DType::u8, "padding", -bytes & 7, "");
-    report_.state_bytes = bytes;
-    return text;
-  }
-
   std::string prototype(const Function& function) const {
     std::string text;
     const auto describe = [&](const std::vector<std::string>& names, const std::vector<Value>& values) {
@@ -118,7 +91,10 @@ class Model {
   }
 
   std::string header() {
-    const std::string members = state_members();
+    const std::string members =
+        fmt::format("  {}_image_header header;\n", name_) + layout_.members(work_sizes_);
+    report_.state_bytes = layout_.state_bytes(work_sizes_);
+    report_.image_bytes = layout_.image_bytes();
     std::string prototypes;
     for (const Function& function : functions_) prototypes += prototype(function);
     if (tensors_.rate_count() > 0) {
@@ -130,6 +106,7 @@ class Model {
 #ifndef SPOOL_EXPORTED_{0}_H
 #define SPOOL_EXPORTED_{0}_H
 
+#include <float.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -150,9 +127,9 @@ void {0}_init({0}_state* state);
 {6}// The elements of a tensor that was named at export, or NULL. Sets `count`, unless that is NULL.
 const void* {0}_find(const {0}_state* state, const char* name, size_t* count);
 
-// Writes what was learned to the slot that does not hold the newest image.
+// Writes what was learned to the slot that does not hold the newest image, unless that image has it already.
 int {0}_save({0}_state* state, const {0}_flash* flash);
-// Takes the newest whole image, into a state that {0}_init() has set up.
+// Takes the newest whole image, into a state that {0}_init() has set up. What it lacks is as after that call.
 int {0}_load({0}_state* state, const {0}_flash* flash);
 
 #ifdef __cplusplus
@@ -209,20 +186,25 @@ int {0}_load({0}_state* state, const {0}_flash* flash);
   }
 
   std::string save_and_load() const {
-    return fmt::format(R"(static const {0}_image_header wanted_header = {{
-    .magic = 0x4C4F5053U, .version = {2}, .hash = {{0x{3:08X}U, 0x{4:08X}U}}, .bytes = {1}_IMAGE_BYTES}};
-
-int {0}_save({0}_state* state, const {0}_flash* flash) {{
-  return save_image(flash, &wanted_header, state);
+    return layout_.image_plan(work_sizes_) +
+           fmt::format(R"(int {0}_save({0}_state* state, const {0}_flash* flash) {{
+  const image_plan plan = wanted_image();
+  return save_image(flash, &plan, (uint8_t*)state);
 }}
 
 int {0}_load({0}_state* state, const {0}_flash* flash) {{
-  const int status = load_image(flash, &wanted_header, state);
-  if (status == {1}_RESET) {0}_init(state);
-  return status;
+  const image_plan plan = wanted_image();
+  flash_slot slot;
+  uint32_t sequence;
+  const int status = find_newest(flash, &plan, &slot, &sequence);
+  if (status != {1}_OK) return status;
+  {0}_init(state);
+  if (take_image(&slot, &plan, (uint8_t*)state)) return {1}_OK;
+  {0}_init(state);
+  return {1}_RESET;
 }}
 )",
-                       name_, macros_, image_version, tensors_.hash() & 0xFFFFFFFF, tensors_.hash() >> 32);
+                       name_, macros_);
   }
 
   std::string source() {
@@ -259,6 +241,7 @@ typedef char state_has_its_stated_size[sizeof({0}_state) == {1}_STATE_BYTES ? 1 
   std::string macros_;
   std::vector<Function> functions_;
   Tensors tensors_;
+  StateLayout layout_;
   WorkSizes work_sizes_{};
   Used used_;
   std::string steps_;

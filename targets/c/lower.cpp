@@ -115,7 +115,9 @@ class Lowering {
   }
 
   Function finish(const KeptGradients& kept) const {
-    Function function{step_.name, with_gradients(kept), {}, {}};
+    Function function{step_.name, with_gradients(kept), {}, {}, &recording_.graph};
+    for (const auto& [owner, gradient] : kept)
+      function.gradient_owners[gradient.get()] = owner->storage.get();
     Graph& graph = function.graph;
     const std::vector<Value> recorded_inputs = std::exchange(graph.inputs, {});
     for (size_t i = 0; i < recording_.argument_count; ++i) {

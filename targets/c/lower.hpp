@@ -3,7 +3,7 @@
 #pragma once
 #include <spool/compiler/export_c.hpp>
 
-#include "compiler/internal/graph.hpp"
+#include "compiler/internal/value_graph.hpp"
 
 namespace spool::detail::c {
 
@@ -13,6 +13,9 @@ struct Function {
   Graph graph;
   std::vector<std::string> input_names;
   std::vector<std::string> output_names;
+  const ValueGraph* recorded = nullptr;
+  /// For each gradient that the state keeps, the tensor that it belongs to.
+  std::map<const Storage*, const Storage*> gradient_owners = {};
 };
 
 /// A gradient that one call leaves for another becomes a lasting buffer, which is 0 where the host has none.

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "compiler/internal/checks.hpp"
-#include "compiler/internal/passes.hpp"
+#include "compiler/internal/recompute.hpp"
 #include "ops/internal/pool.hpp"
 #include "targets/c/emitter.hpp"
 
@@ -86,6 +86,7 @@ class CTarget final : public Target {
     return kept_bytes(a) + kept_bytes(b) < shape.m * shape.n * size_of(a.type.dtype);
   }
   void before_fusion(Rewriter& rewriter) const override {
+    if (rewriter.run(fold_frozen_norm_gradients)) simplify(rewriter);
     if (is_frozen) fold_constants(rewriter, is_frozen);
     rewriter.run(remove_dead_code);
     rewriter.run(drop_unused_places);
@@ -107,13 +108,6 @@ void optimize(Graph& graph, const std::function<bool(const Buffer&)>& is_frozen)
   folding.is_frozen = is_frozen;
   folding.makes_chains = false;
   detail::optimize(graph, folding);
-  Graph chained = graph;
-  Rewriter(chained, target()).run(fuse_elementwise_chains);
-  add_undo(graph);
-  add_undo(chained);
-  // A chain stores nothing between its steps, but holds all its inputs at once, which can take more RAM.
-  if (std::ranges::equal(Work(chained).sizes, Work(graph).sizes, std::less_equal()))
-    graph = std::move(chained);
 }
 
 }  // namespace spool::detail::c

@@ -10,7 +10,7 @@ namespace spool::detail::c {
 /// Its kernels are those of the emit_*.cpp files.
 const Target& target();
 
-/// `is_frozen` tells the lasting buffers that nothing on the device writes.
+/// `is_frozen` tells the lasting buffers that nothing on the device writes. fit_in_ram() does the rest.
 void optimize(Graph& graph, const std::function<bool(const Buffer&)>& is_frozen);
 
 }  // namespace spool::detail::c

@@ -16,12 +16,6 @@ bool outlasts_calls(const Buffer& buffer) {
   return buffer.kind == Buffer::Kind::lasting || buffer.kind == Buffer::Kind::random_state;
 }
 
-/// FNV-1a. Saved images hold its results, so it never changes.
-uint64_t hashed(std::string_view bytes, uint64_t hash = 0xCBF29CE484222325) {
-  for (const char byte : bytes) hash = (hash ^ static_cast<uint8_t>(byte)) * 0x100000001B3;
-  return hash;
-}
-
 /// With a prefix, it can be no keyword and no macro.
 std::string member_name(std::string name) {
   name.resize(std::min<size_t>(name.size(), 48));
@@ -47,6 +41,11 @@ std::vector<const char*> state_names(UpdateRule rule) {
 
 }  // namespace
 
+uint64_t hashed(std::string_view bytes, uint64_t hash) {
+  for (const char byte : bytes) hash = (hash ^ static_cast<uint8_t>(byte)) * 0x100000001B3;
+  return hash;
+}
+
 Tensors::Tensors(const std::vector<Function>& functions, const std::map<std::string, Tensor>& named)
     : named_(named) {
   Found found = find(functions);
@@ -58,7 +57,9 @@ Tensors::Tensors(const std::vector<Function>& functions, const std::map<std::str
     if (array.is_rate) {
       homes_[key] = {{"state->lr", rate_count()}, array.begin};
       rates_.push_back(*reinterpret_cast<const double*>(array.data + array.begin));
+      rate_storages_.push_back(key.first);
     } else {
+      array.storage = key.first;
       array.name = unique_name(key.first == nullptr ? "random"
                                : array.name.empty() ? "variable"
                                                     : array.name);

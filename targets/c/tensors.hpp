@@ -8,6 +8,9 @@
 
 namespace spool::detail::c {
 
+/// FNV-1a. Saved images hold its results, so it never changes.
+uint64_t hashed(std::string_view bytes, uint64_t hash = 0xCBF29CE484222325);
+
 /// An element of a C array.
 struct Place {
   bool operator==(const Place&) const = default;
@@ -30,6 +33,7 @@ struct Array {
   std::string name;
   Shape shape;  ///< Of its largest view, for comments.
   bool is_rate = false;
+  const Storage* storage = nullptr;  ///< Null for the random state and for `lr`.
 };
 
 class Tensors {
@@ -50,9 +54,11 @@ class Tensors {
   /// No two are equal.
   const std::vector<Array>& constants() const { return constants_; }
   int64_t rate_count() const { return static_cast<int64_t>(rates_.size()); }
-  /// Of the tensors' sizes, dtypes and values at export, but for the values of the rates and the random
-  /// state.
-  uint64_t hash() const { return hash_; }
+  /// Where each element of `lr` comes from.
+  const std::vector<const Storage*>& rates() const { return rate_storages_; }
+  /// What told the model in images of version 1: the tensors' sizes, dtypes and values at export, but for the
+  /// values of the rates and the random state.
+  uint64_t version1_hash() const { return hash_; }
 
  private:
   /// The random state has no storage. Equal constants of different dtypes may share one.
@@ -81,6 +87,7 @@ class Tensors {
   std::vector<Array> variables_;
   std::vector<Array> constants_;
   std::vector<double> rates_;
+  std::vector<const Storage*> rate_storages_;
   uint64_t hash_ = 0;
 };
 

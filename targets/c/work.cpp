@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "compiler/internal/memory_plan.hpp"
+#include "ops/internal/conv.hpp"
+#include "ops/internal/norm.hpp"
 #include "ops/internal/random.hpp"
 #include "targets/c/lower.hpp"
 
@@ -10,14 +12,39 @@ namespace spool::detail::c {
 
 int64_t scratch_bytes(const Instruction& /*instruction*/) { return 0; }
 
+bool works_in_place(const Instruction& instruction) {
+  const bool has_statistics = instruction.op == &batch_norm_op && instruction.results.size() == 1;
+  return MemoryRules{}.works_in_place(instruction) || instruction.op == &dropout_op ||
+         (has_statistics && instruction.inputs[0].type.numel > instruction.inputs[3].type.numel);
+}
+
+int64_t multiply_adds(const Instruction& instruction) {
+  const auto of_conv = [](const Value& image, const Value& filters) {
+    return image.type.numel * filters.type.shape.erased(0).numel();
+  };
+  const auto of_product = [](const ProductAttrs& attrs, const Value& a, const Value& b) {
+    const ProductBatch batch(attrs, a.type, b.type);
+    return batch.count * batch.shape.m * batch.shape.n * batch.shape.k;
+  };
+  const std::vector<Value>&in = instruction.inputs, &out = instruction.results;
+  if (instruction.op == &conv_op) return of_conv(out[0], in[1]);
+  if (instruction.op == &conv_input_grad_op) return of_conv(in[0], in[1]);
+  if (instruction.op == &conv_weight_grad_op) return of_conv(in[1], out[0]);
+  if (instruction.op == &product_update_op)
+    return of_product(instruction.attrs.as<ProductUpdateAttrs>().product, in[out.size()], in.back());
+  return instruction.attrs.is<ProductAttrs>() ? of_product(instruction.attrs.as<ProductAttrs>(), in[0], in[1])
+                                              : 0;
+}
+
+void widen(WorkSizes& sizes, const WorkSizes& other) {
+  std::ranges::transform(sizes, other, sizes.begin(), [](int64_t a, int64_t b) { return std::max(a, b); });
+}
+
 Work::Work(const Graph& graph) : offsets(graph.buffers.size()) {
   std::vector<DType> homes(graph.buffers.size());
   for_each_value(graph, [&](const Value& value) {
     homes[value.buffer] = size_of(value.type.dtype) == 1 ? DType::f32 : value.type.dtype;
   });
-  const auto works_in_place = [](const Instruction& instruction) {
-    return MemoryRules{}.works_in_place(instruction) || instruction.op == &dropout_op;
-  };
   Graph part = graph;
   for (size_t i = 0; i < work_dtypes.size(); ++i) {
     for (BufferId id = 0; id < graph.buffers.size(); ++id) {

@@ -12,6 +12,9 @@ inline constexpr std::array work_dtypes{DType::f64, DType::i64, DType::f32, DTyp
 /// In elements, beside work_dtypes.
 using WorkSizes = std::array<int64_t, work_dtypes.size()>;
 
+/// Makes room for `other` too.
+void widen(WorkSizes& sizes, const WorkSizes& other);
+
 struct Work {
   explicit Work(const Graph& graph);
 
@@ -22,5 +25,9 @@ struct Work {
 
 /// What the instruction's kernel needs only while it runs.
 int64_t scratch_bytes(const Instruction& instruction);
+/// Whether its result may take the memory of an input that is needed no more.
+bool works_in_place(const Instruction& instruction);
+/// Of a product or a convolution, and otherwise 0.
+int64_t multiply_adds(const Instruction& instruction);
 
 }  // namespace spool::detail::c

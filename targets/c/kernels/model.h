@@ -32,7 +32,7 @@ typedef struct {
 typedef struct {
   uint32_t magic;
   uint32_t version;
-  uint32_t hash[2];
+  uint32_t hash[2];   // Tells the model.
   uint32_t sequence;  // Counts the saves.
   uint32_t bytes;
   uint32_t content_crc;

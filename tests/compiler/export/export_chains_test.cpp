@@ -6,7 +6,7 @@
 namespace spool::test {
 namespace {
 
-int64_t work_bytes(const Exported& model) { return model.report.state_bytes - model.report.image_bytes; }
+int64_t work_bytes(const Exported& model) { return model.report.state_bytes - 32; }
 
 int loops_in_step(const Exported& model) {
   const std::string source = model.source();

@@ -1,4 +1,5 @@
 // NAME_save and NAME_load, on a flash that may lose its power.
+#include <algorithm>
 #include <cstring>
 
 #include "tests/support/classifier.hpp"
@@ -9,8 +10,8 @@ namespace spool::test {
 namespace {
 
 struct FakeFlash {
-  FakeFlash(const Exported& model, size_t page) : page_bytes(page) {
-    slots[0] = slots[1] = std::string(static_cast<size_t>(model.report.image_bytes), '\xFF');
+  FakeFlash(const Exported& model, size_t page, int64_t spare_bytes = 0) : page_bytes(page) {
+    slots[0] = slots[1] = std::string(static_cast<size_t>(model.report.image_bytes + spare_bytes), '\xFF');
   }
 
   static int read(void* context, int slot, size_t offset, void* bytes, size_t count) {
@@ -25,8 +26,9 @@ struct FakeFlash {
   static int write(void* context, int slot, size_t offset, const void* bytes, size_t count) {
     auto& flash = *static_cast<FakeFlash*>(context);
     std::string& memory = flash.slots[slot];
-    if (offset % flash.page_bytes != 0 || count != std::min(flash.page_bytes, memory.size() - offset))
+    if (offset % flash.page_bytes != 0 || count > std::min(flash.page_bytes, memory.size() - offset))
       return 1;
+    ++flash.writes;
     if (flash.erases) memory.replace(offset, count, count, '\xFF');
     const size_t written = std::min(count, flash.bytes_left);
     std::memcpy(&memory[offset], bytes, written);
@@ -34,12 +36,17 @@ struct FakeFlash {
     return written == count || flash.hides_failure ? 0 : 1;
   }
 
+  void put(int slot, const std::string& file) {
+    const std::string image = read_bytes(source_path("tests/reference/" + file));
+    slots[slot].replace(0, image.size(), image);
+  }
   model_flash callbacks() { return {this, page_bytes, read, write}; }
 
   size_t page_bytes;
   std::string slots[2];
   size_t bytes_left = SIZE_MAX;
   int64_t reads_left = -1;
+  int writes = 0;
   bool erases = true;
   bool hides_failure = false;
 };
@@ -66,14 +73,17 @@ struct SmallLearner {
   Exported model;
 };
 
-TEST_CASE("export: a save that is cut at any byte leaves the earlier state loadable") {
+TEST_CASE("export: a save that is cut at any byte leaves the earlier state loadable, of version 1 too") {
   SmallLearner learner;
   Exported& model = learner.model;
   for (const size_t page : {size_t{1}, size_t{24}, size_t{4096}}) {
     FakeFlash flash(model, page);
     flash.erases = page != 1;
+    const bool upgrades = page == 24;
+    if (upgrades) flash.put(0, "image_v1.bin");
     model.init();
-    // The first save has nothing before it, and the third overwrites the first.
+    CHECK(model.load(flash.callbacks()) == (upgrades ? MODEL_OK : MODEL_NO_IMAGE));
+    // The third save overwrites the first.
     for (int save = 0; save < 4; ++save) {
       const std::string earlier = model.state();
       for (size_t cut = 0; cut < static_cast<size_t>(model.report.image_bytes); ++cut) {
@@ -87,8 +97,8 @@ TEST_CASE("export: a save that is cut at any byte leaves the earlier state loada
         const int status = model.load(failing.callbacks());
         // The bytes that were not written may have been right already.
         const bool is_whole = status == MODEL_OK && model.state().substr(32) == unsaved.substr(32);
-        CHECK((failed && (is_whole ||
-                          (status == (save == 0 ? MODEL_NO_IMAGE : MODEL_OK) && model.state() == earlier))));
+        CHECK((failed && (is_whole || (status == (save == 0 && !upgrades ? MODEL_NO_IMAGE : MODEL_OK) &&
+                                       model.state() == earlier))));
         model.init();
         model.load(flash.callbacks());
       }
@@ -144,7 +154,7 @@ TEST_CASE("export: images that are damaged, foreign or unreadable") {
   }
   CHECK(SmallLearner(0.5F).model.load(saved.callbacks()) == MODEL_OTHER_MODEL);
   FakeFlash flash = saved;
-  set_header_word(flash.slots[0], 1, 2);
+  set_header_word(flash.slots[0], 1, 3);
   CHECK(model.load(flash.callbacks()) == MODEL_OTHER_VERSION);
   CHECK(model.load({&flash, 0, FakeFlash::read, FakeFlash::write}) == MODEL_FLASH_FAILED);
 
@@ -166,9 +176,14 @@ TEST_CASE("export: images that are damaged, foreign or unreadable") {
   (flash = saved).reads_left = 0;
   CHECK(model.save(flash.callbacks()) == MODEL_FLASH_FAILED);
   CHECK((flash.slots[0] == saved.slots[0] && flash.slots[1] == saved.slots[1]));
+  learner.learn();
   flash.bytes_left = 50;
   flash.hides_failure = true;
   CHECK(model.save(flash.callbacks()) == MODEL_FLASH_FAILED);
+
+  // Slots that firmware has outgrown stay as they are.
+  (flash = saved).slots[1].resize(100);
+  CHECK((model.save(flash.callbacks()) == MODEL_FLASH_FAILED && flash.writes == saved.writes));
 
   // The sequence number wraps around.
   set_header_word((flash = saved).slots[0], 4, UINT32_MAX);
@@ -179,13 +194,120 @@ TEST_CASE("export: images that are damaged, foreign or unreadable") {
   CHECK((model.load(flash.callbacks()) == MODEL_OK && model.state() == newest));
 }
 
-TEST_CASE("export: an image of format version 1 still loads") {
+TEST_CASE(
+    "export: images of format versions 1 and 2 still load, and an unchanged state is not written again") {
   SmallLearner learner;
-  FakeFlash flash(learner.model, 64);
-  flash.slots[1] = read_bytes(source_path("tests/reference/image_v1.bin"));
-  REQUIRE(learner.model.load(flash.callbacks()) == MODEL_OK);
-  // It was saved after one step, in which Adam moves each weight by the rate.
-  CHECK(has_values(learner.model.find("weight"), {0.875, 1.875, 3.125, -0.875, -1.875, -3.125}, 1e-6));
+  Exported& model = learner.model;
+  for (const std::string file : {"image_v1.bin", "image_v2.bin"}) {
+    FakeFlash flash(model, 4096);
+    flash.put(1, file);
+    REQUIRE(model.load(flash.callbacks()) == MODEL_OK);
+    // It was saved after one step, in which Adam moves each weight by the rate.
+    CHECK(has_values(model.find("weight"), {0.875, 1.875, 3.125, -0.875, -1.875, -3.125}, 1e-6));
+    for (int save = 0; save < 3; ++save) CHECK(model.save(flash.callbacks()) == MODEL_OK);
+    CHECK(flash.writes == (file == "image_v1.bin" ? 1 : 0));
+  }
+  CHECK(has_values(read_image(source_path("tests/reference/image_v2.bin")).at("weight"),
+                   {0.875, 1.875, 3.125, -0.875, -1.875, -3.125}, 1e-6));
+  CHECK(refuses([] { read_image(source_path("tests/reference/image_v1.bin")); },
+                {"image_v1.bin", "names no tensors"}));
+}
+
+struct Release {
+  bool tanh = false;
+  bool swapped = false;
+  bool adam = false;
+  bool more_steps = false;
+  bool weights_only = false;
+  bool second_frozen = true;
+  int64_t batch = 2;
+};
+
+/// One release of a product: two frozen layers, batch norm, and two layers that learn and whose biases are
+/// equal.
+struct Firmware {
+  explicit Firmware(const Release& release)
+      : model(steps(release), {.state = net.state_dict(), .weights_only = release.weights_only}) {}
+
+  std::vector<NamedStep> steps(const Release& release) {
+    net[0].requires_grad_(false);
+    net[1].requires_grad_(!release.second_frozen);
+    for (const Tensor& bias : {hidden.bias, last.bias}) bias.detach().fill_(0);
+    if (release.adam) optimizer = optim::Adam(net.parameters(), {.lr = 0.01});
+    const auto train = compile(
+        [&](const Tensor& x, const Tensor& y) {
+          optimizer.zero_grad();
+          const Tensor h = hidden(net[2](net[release.swapped ? 0 : 1](net[release.swapped ? 1 : 0](x))));
+          cross_entropy(last(release.tanh ? tanh(h) : relu(h)), y).backward();
+          if (release.adam) clip_grad_norm_(net.parameters(), 10);
+          optimizer.step();
+        },
+        {.skip_nonfinite = release.adam});
+    const auto head = compile([&](const Tensor& x) { return last(x + 1); });
+    train.prepare(zeros({release.batch, 6}), zeros({release.batch}, DType::i64));
+    head.prepare(zeros({1, 6}));
+    if (release.more_steps) return {{"head", head}, {"learn", train}};
+    return {{"learn", train}};
+  }
+  void learn() { REQUIRE(model.run("learn", {Classifier::features(2), longs({1, 2})}) == MODEL_OK); }
+
+  nn::Linear hidden = (manual_seed(3), nn::Linear(6, 6)), last{6, 6};
+  nn::Sequential net{nn::Linear(6, 6), nn::Linear(6, 6), nn::BatchNorm1d(6), hidden, last};
+  optim::Optimizer optimizer = optim::SGD(net.parameters(), {.lr = 0.1, .momentum = 0.5});
+  Exported model;
+};
+
+TEST_CASE("export: an image outlasts new steps and optimizers but not another model, and the host reads it") {
+  Firmware first({});
+  FakeFlash flash(first.model, 64, 2000);
+  for (int save = 0; save < 3; ++save) {
+    first.learn();
+    REQUIRE(first.model.save(flash.callbacks()) == MODEL_OK);
+  }
+  const ScratchFile dump("code" + flash.slots[1] + flash.slots[0]);
+  const StateDict learned = read_image(dump.path, first.net.state_dict());
+  const auto has_learned = [&](Exported& model) {
+    return std::ranges::all_of(learned, [&](const auto& entry) {
+      return entry.second.dtype() != DType::f32 || same_bits(model.find(entry.first), flatten(entry.second));
+    });
+  };
+  CHECK((learned.contains("2.running_var") && learned.at("4.weight").shape() == Shape{6, 6} &&
+         !learned.contains("0.weight")));
+  CHECK(has_learned(first.model));
+  CHECK(!is_close(learned.at("3.bias"), learned.at("4.bias")));
+
+  for (const Release& other : {Release{.tanh = true, .more_steps = true}, Release{.swapped = true}})
+    CHECK(Firmware(other).model.load(flash.callbacks()) == MODEL_OTHER_MODEL);
+
+  // The optimizer's state lasts as long as the optimizer does.
+  Firmware second({.more_steps = true});
+  REQUIRE(second.model.load(flash.callbacks()) == MODEL_OK);
+  CHECK(has_learned(second.model));
+  first.learn();
+  second.learn();
+  CHECK(same_bits(second.model.find("4.weight"), first.model.find("4.weight")));
+
+  // Adam starts anew, at its own rate, by which its first step moves each weight.
+  Firmware third({.adam = true, .weights_only = true});
+  third.learn();
+  REQUIRE(third.model.load(flash.callbacks()) == MODEL_OK);
+  CHECK(has_learned(third.model));
+  third.learn();
+  CHECK(is_close(abs(third.model.find("4.bias") - learned.at("4.bias")), full({6}, 0.01), 1e-5));
+  CHECK(third.model.report.image_bytes < first.model.report.image_bytes - 96 * 4);
+
+  // A layer may begin to learn, but what it has learned is never dropped in silence.
+  REQUIRE(third.model.save(flash.callbacks()) == MODEL_OK);
+  Firmware fourth({.second_frozen = false, .batch = 5});
+  REQUIRE(fourth.model.load(flash.callbacks()) == MODEL_OK);
+  CHECK(same_bits(fourth.model.find("3.weight"), third.model.find("3.weight")));
+  FakeFlash later(fourth.model, 64);
+  REQUIRE(fourth.model.save(later.callbacks()) == MODEL_OK);
+  CHECK(first.model.load(later.callbacks()) == MODEL_OTHER_MODEL);
+
+  first.hidden.bias.detach().fill_(1);
+  CHECK(refuses([&] { read_image(dump.path, first.net.state_dict()); }, {"read_image", "another model"}));
+  CHECK(refuses([&] { read_image(ScratchFile(flash.slots[0].substr(0, 200)).path); }, {"no whole"}));
 }
 
 }  // namespace

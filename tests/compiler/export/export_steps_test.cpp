@@ -1,8 +1,10 @@
 // Whole training steps in exported C.
+#include <algorithm>
 #include <cmath>
 
 #include "tests/support/classifier.hpp"
 #include "tests/support/exported.hpp"
+#include "tests/support/files.hpp"
 
 namespace spool::test {
 namespace {
@@ -152,7 +154,7 @@ TEST_CASE("export: frozen weights and weight gradients take no RAM") {
   const nn::Sequential both(frozen, head);
   Exported model({{"learn", learn}}, {.state = both.state_dict()});
   constexpr int64_t head_bytes = int64_t{51} * 30 * 4;
-  CHECK(model.report.image_bytes == 32 + 8 + head_bytes);
+  CHECK(model.report.image_bytes < head_bytes + 256);
   CHECK(model.report.state_bytes < head_bytes + 700);
   CHECK(model.report.constant_bytes == head_bytes + 8 + int64_t{41} * 50 * 4);
   CHECK(model.run("learn", {x * NAN, y, zeros({})}) == MODEL_SKIPPED);
@@ -174,23 +176,26 @@ TEST_CASE("export: a layer that was frozen after the last call is not trained un
   const auto score = compile([&](const Tensor& x) { return model(x); });
   const Tensor x = ones({1, 4});
   const ScratchFolder folder;
-  const auto image_bytes = [&](const std::vector<NamedStep>& steps) {
-    return export_c(steps, {.directory = folder.path()}).image_bytes;
+  const auto tensors_in_ram = [&](const std::vector<NamedStep>& steps) {
+    export_c(steps, {.directory = folder.path(), .state = model.state_dict()});
+    const std::string header = read_bytes(folder / "net.h");
+    return std::ranges::count_if(std::array{"t_0_weight", "t_0_bias", "t_1_weight", "t_1_bias"},
+                                 [&](const char* name) { return header.find(name) != std::string::npos; });
   };
   learn(x);
   score(x);
   model[0].requires_grad_(false);
-  CHECK(image_bytes({{"score", score}}) == 32);
+  CHECK(tensors_in_ram({{"score", score}}) == 0);
   score(x);
   CHECK(refuses(
       [&] {
-        image_bytes({{"score", score}, {"learn", learn}});
+        tensors_in_ram({{"score", score}, {"learn", learn}});
       },
       {"frozen after", "learn", "prepare()"}));
   learn_head.prepare(x);
-  CHECK(image_bytes({{"learn", learn}, {"learn_head", learn_head}}) > 32 + 8 + 23 * 4);
+  CHECK(tensors_in_ram({{"learn", learn}, {"learn_head", learn_head}}) == 4);
   learn.prepare(x);
-  CHECK(image_bytes({{"score", score}, {"learn", learn}}) == 32 + 8 + 8 * 4);
+  CHECK(tensors_in_ram({{"score", score}, {"learn", learn}}) == 2);
 }
 
 TEST_CASE("export: a head learns on an int8 trunk, which does not hide a NaN sample") {
