@@ -30,6 +30,11 @@ std::string formula(Emitter& emitter, const Instruction& instruction, std::vecto
     return fmt::format("({}){}", type_of(to),
                        saturates ? emitter.invocation(typed("to_integer", from), x) : x[0]);
   }
+  if (instruction.op == &quantize_op) {
+    const auto& q = parameters_of(instruction.attrs).values;
+    return emitter.invocation("code_of", x, literal(q[0], from), literal(q[1], DType::i32),
+                              literal(q[2], DType::i32), literal(q[3], DType::i32));
+  }
   const DType dtype = instruction.op == &dequantize_op ? DType::f32 : from;
   for (size_t i = 0; i < parameter_counts().at(instruction.op); ++i)
     x.push_back(literal(parameters_of(instruction.attrs).values[i], dtype));
@@ -74,6 +79,24 @@ void emit_elementwise(Emitter& emitter, const Instruction& instruction) {
   emit_steps(emitter, instruction, {{{instruction, {0, 1, 2, 3}, static_cast<uint8_t>(inputs)}}, inputs + 1});
 }
 
+/// Copies the runs that are contiguous on both sides, as those of cat and padding are, if they repay a call.
+bool copies_runs(Emitter& emitter, const Value& to, const Value& from) {
+  if (to.type.dtype != from.type.dtype || to.buffer == from.buffer) return false;
+  Shape outer = to.type.shape;
+  const Shape steps = broadcast_strides(from.type, outer);
+  int64_t run = 1;
+  for (int64_t dim = outer.rank() - 1; dim >= 0; --dim) {
+    if (outer[dim] > 1 && (steps[dim] != run || to.type.strides[dim] != run)) break;
+    run *= std::exchange(outer[dim], 1);
+  }
+  if (run < 8) return false;
+  emitter.loops(outer, {to.type.strides, steps}, [&](const Emitter::Indices& at) {
+    return fmt::format("memcpy({}, {}, {} * {});", emitter.pointer(to, at[0]), emitter.pointer(from, at[1]),
+                       run, element_bytes(to));
+  });
+  return true;
+}
+
 void emit_copy(Emitter& emitter, const Instruction& instruction) {
   const Operand& from = instruction.inputs[0].type;
   const Operand& to = instruction.results[0].type;
@@ -81,7 +104,8 @@ void emit_copy(Emitter& emitter, const Instruction& instruction) {
   // One element is assigned, but not to itself, which compilers warn of.
   if (is_plain && (to.numel > 1 || emitter.starts_alike(instruction.results[0], instruction.inputs[0])))
     return emitter.copy(instruction.results[0], instruction.inputs[0]);
-  emit_elementwise(emitter, instruction);
+  if (!copies_runs(emitter, instruction.results[0], instruction.inputs[0]))
+    emit_elementwise(emitter, instruction);
 }
 
 void emit_next_key(Emitter& emitter, const Instruction& instruction) {

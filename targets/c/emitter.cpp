@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compiler/internal/fused.hpp"
+
 namespace spool::detail::c {
 namespace {
 
@@ -37,6 +39,11 @@ std::vector<Loop> merged_loops(const Shape& shape, const std::vector<Shape>& str
 Emitter::Emitter(const Function& function, const Work& work, const Tensors& tensors, Used& used)
     : function_(function), work_(work), tensors_(tensors), used_(used) {
   for_each_value(function.graph, [&](const Value& value) { has_int8_ |= value.type.dtype == DType::i8; });
+  for (const Instruction& instruction : function.graph.code) {
+    if (instruction.op != &elementwise_chain_op) continue;
+    for (const Chain::Step& step : Chain::of(instruction.attrs).steps)
+      has_int8_ |= step.instruction.results[0].type.dtype == DType::i8;
+  }
 }
 
 Place Emitter::place_of(const Value& value) const {

@@ -4,17 +4,20 @@
 
 #include "compiler/internal/memory_plan.hpp"
 #include "ops/internal/conv.hpp"
+#include "ops/internal/int8.hpp"
 #include "ops/internal/norm.hpp"
 #include "ops/internal/random.hpp"
+#include "targets/c/int8/int8.hpp"
 #include "targets/c/lower.hpp"
 
 namespace spool::detail::c {
 
-int64_t scratch_bytes(const Instruction& /*instruction*/) { return 0; }
+int64_t scratch_bytes(const Instruction& instruction) { return int8_scratch_bytes(instruction); }
 
 bool works_in_place(const Instruction& instruction) {
   const bool has_statistics = instruction.op == &batch_norm_op && instruction.results.size() == 1;
   return MemoryRules{}.works_in_place(instruction) || instruction.op == &dropout_op ||
+         instruction.op == &int8_add_op ||
          (has_statistics && instruction.inputs[0].type.numel > instruction.inputs[3].type.numel);
 }
 
@@ -28,6 +31,7 @@ int64_t multiply_adds(const Instruction& instruction) {
   };
   const std::vector<Value>&in = instruction.inputs, &out = instruction.results;
   if (instruction.op == &conv_op) return of_conv(out[0], in[1]);
+  if (is_int8_product(instruction)) return of_conv(out[0], in[2]);
   if (instruction.op == &conv_input_grad_op) return of_conv(in[0], in[1]);
   if (instruction.op == &conv_weight_grad_op) return of_conv(in[1], out[0]);
   if (instruction.op == &product_update_op)

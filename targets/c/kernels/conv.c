@@ -3,7 +3,7 @@
 
 // Dtypes: f32 f64
 
-// --- conv: conv_shape
+// --- conv: conv_patch
 static void TYPED(conv)(const conv_shape* shape, const scalar* image, const scalar* weight,
                         const scalar* bias, scalar* result) {
   for (int32_t at = 0; at < conv_results(shape); ++at) {
@@ -21,7 +21,7 @@ static void TYPED(conv)(const conv_shape* shape, const scalar* image, const scal
   }
 }
 
-// --- conv_input_grad: conv_shape
+// --- conv_input_grad: conv_patch
 static void TYPED(conv_input_grad)(const conv_shape* shape, const scalar* result, const scalar* weight,
                                    const scalar* bias, scalar* image) {
   const int32_t plane = shape->rows.size * shape->columns.size;
@@ -41,7 +41,7 @@ static void TYPED(conv_input_grad)(const conv_shape* shape, const scalar* result
   }
 }
 
-// --- conv_weight_grad: conv_shape
+// --- conv_weight_grad: conv_patch
 static void TYPED(conv_weight_grad)(const conv_shape* shape, const scalar* image, const scalar* result,
                                     scalar* weight) {
   const int32_t per_filter = shape->channels / shape->groups * shape->rows.taps * shape->columns.taps;

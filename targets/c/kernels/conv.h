@@ -2,12 +2,13 @@
 #pragma once
 #include "targets/c/kernels/kernel.h"
 
-// --- conv_shape conv_patch conv_results patch_of patch_image patch_weight: window_axis span_of
+// --- conv_shape: window_axis
 typedef struct {
   int32_t batch, channels, filters, groups;
   window_axis rows, columns;
 } conv_shape;
 
+// --- conv_patch conv_results patch_of patch_image patch_weight: conv_shape span_of
 // The pairs of an image element and a weight that meet in one element of the result: `channels` planes of
 // `rows` by `columns`, from these two places on.
 typedef struct {

@@ -1,9 +1,9 @@
 // Pooling over planes of [height, width], and its gradients.
 #include "targets/c/kernels/pool.h"
 
-// Dtypes: f32 f64 i8
+// Dtypes: f32 f64
 
-// --- max_pool: pool_shape window_span is_nan
+// --- max_pool: pool_results window_span is_nan
 // The winner is the first maximum, or the last NaN. `places` may be null.
 static void TYPED(max_pool)(const pool_shape* shape, const scalar* image, scalar* result, int32_t* places) {
   for (int32_t at = 0; at < pool_results(shape); ++at) {
@@ -23,9 +23,7 @@ static void TYPED(max_pool)(const pool_shape* shape, const scalar* image, scalar
   }
 }
 
-// Dtypes: f32 f64
-
-// --- max_unpool: pool_shape
+// --- max_unpool: pool_results
 static void TYPED(max_unpool)(const pool_shape* shape, const scalar* result, const int32_t* places,
                               scalar* image) {
   for (int32_t at = 0; at < shape->planes * shape->rows.size * shape->columns.size; ++at) image[at] = 0;
@@ -33,7 +31,7 @@ static void TYPED(max_unpool)(const pool_shape* shape, const scalar* result, con
     image[pool_plane(shape, at) + places[at]] += result[at];
 }
 
-// --- avg_pool: pool_shape window_span averaged_span
+// --- avg_pool: pool_results window_span averaged_span
 static void TYPED(avg_pool)(const pool_shape* shape, const scalar* image, scalar* result) {
   for (int32_t at = 0; at < pool_results(shape); ++at) {
     int32_t divisor = 1;
@@ -49,7 +47,7 @@ static void TYPED(avg_pool)(const pool_shape* shape, const scalar* image, scalar
   }
 }
 
-// --- avg_unpool: pool_shape window_span averaged_span
+// --- avg_unpool: pool_results window_span averaged_span
 static void TYPED(avg_unpool)(const pool_shape* shape, const scalar* result, scalar* image) {
   for (int32_t at = 0; at < shape->planes * shape->rows.size * shape->columns.size; ++at) image[at] = 0;
   for (int32_t at = 0; at < pool_results(shape); ++at) {

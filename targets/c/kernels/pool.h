@@ -2,7 +2,7 @@
 #pragma once
 #include "targets/c/kernels/kernel.h"
 
-// --- pool_shape pool_results pool_plane: window_axis
+// --- pool_shape: window_axis
 typedef struct {
   int32_t planes;
   window_axis rows, columns;
@@ -10,6 +10,7 @@ typedef struct {
   int adaptive;        // The windows follow from the two sizes alone.
 } pool_shape;
 
+// --- pool_results pool_plane: pool_shape
 static int32_t pool_results(const pool_shape* shape) {
   return shape->planes * shape->rows.windows * shape->columns.windows;
 }

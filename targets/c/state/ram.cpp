@@ -7,6 +7,7 @@
 #include "compiler/internal/checks.hpp"
 #include "compiler/internal/passes.hpp"
 #include "compiler/internal/recompute.hpp"
+#include "targets/c/int8/int8.hpp"
 #include "targets/c/passes.hpp"
 #include "targets/c/text.hpp"
 
@@ -55,8 +56,10 @@ Graph with_chains(Graph graph) {
 /// A graph that is through all passes.
 struct Finished {
   explicit Finished(Graph bare) : graph(with_chains(bare)) {
-    add_undo(graph);
-    add_undo(bare);
+    for (Graph* form : {&graph, &bare}) {
+      add_undo(*form);
+      put_channels_last(*form);
+    }
     sizes = Work(graph).sizes;
     const WorkSizes unchained = Work(bare).sizes;
     if (std::ranges::equal(sizes, unchained, std::less_equal())) return;

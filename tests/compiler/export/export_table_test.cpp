@@ -25,8 +25,7 @@ struct ExportedCase {
 
 /// Sparse tensors, bags, sorting, nonzero and linear algebra.
 bool may_be_refused(const std::string& op) {
-  for (const char* part : {"sparse", "csr", "sliced", "bag", "argsort", "nonzero", "linalg::", "int8_fixed",
-                           "int8_add", "int8_avg"}) {
+  for (const char* part : {"sparse", "csr", "sliced", "bag", "argsort", "nonzero", "linalg::"}) {
     if (op.find(part) != std::string::npos) return true;
   }
   return false;

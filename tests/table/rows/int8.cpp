@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "core/internal/apply.hpp"
-#include "core/internal/context.hpp"
 #include "ops/internal/int8.hpp"
 #include "ops/internal/quantize.hpp"
 #include "tests/support/references/conv_reference.hpp"
@@ -155,7 +154,6 @@ Tensor cycled(const Tensor& like, const Shape& shape, const std::vector<int32_t>
               DType dtype = DType::i32) {
   std::vector<int32_t> all(static_cast<size_t>(shape.numel()));
   for (size_t i = 0; i < all.size(); ++i) all[i] = values[i % values.size()];
-  const detail::ScopedValue<detail::Recorder*> at_once(detail::context.recorder, nullptr);
   return tensor(all, shape).to(dtype).to(like.device());
 }
 
