@@ -12,6 +12,7 @@ using Opsets = std::map<std::string, int64_t>;
 
 // Fields that came after ONNX 1.12.
 constexpr int node_overload_field = 8;
+constexpr int node_metadata_field = 9;
 constexpr int function_defaults_field = 11;
 constexpr int function_overload_field = 13;
 
@@ -32,6 +33,23 @@ Names newer_field(const google::protobuf::Message& message, int number) {
 
 std::string with_overload(const std::string& op, const Names& overload) {
   return overload.empty() || overload.back().empty() ? op : op + ":" + overload.back();
+}
+
+/// The notes read "['', 'encoder', 'encoder.norm1', 'layer_norm']" and "... (%x, [16],
+/// %p_encoder_norm1_weight)".
+void read_pytorch_notes(const proto::NodeProto& message, Node& node) {
+  for (const std::string& bytes : newer_field(message, node_metadata_field)) {
+    proto::StringStringEntryProto note;
+    if (!note.ParseFromString(bytes)) continue;
+    const std::string& text = note.value();
+    if (note.key() == "pkg.torch.onnx.name_scopes") {
+      const std::string outer = text.substr(0, text.rfind("', '"));
+      node.module = outer.substr(outer.rfind('\'') + 1);
+    }
+    if (note.key() != "pkg.torch.onnx.fx_node") continue;
+    for (size_t at = text.find("%p_"); at != std::string::npos; at = text.find("%p_", at + 1))
+      node.parameters.push_back(text.substr(at + 1, text.find_first_of(",)]%", at + 1) - at - 1));
+  }
 }
 
 std::string plain_domain(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
@@ -126,6 +144,7 @@ class ModelReader {
       if (!node.attributes.emplace(attribute.name(), attribute_from(attribute)).second)
         fail(path_, "node {} has the attribute {} twice", excerpt(node.name), excerpt(attribute.name()));
     }
+    read_pytorch_notes(message, node);
     graph.nodes.push_back(std::move(node));
   }
 

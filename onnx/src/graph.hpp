@@ -35,6 +35,9 @@ struct Node {
   std::string name = {};
   std::string domain = {};  ///< Empty for ONNX's own.
   int64_t opset = 0;        ///< Of that domain; 0 if the model does not import it.
+  // What PyTorch's newer exporter notes of the call that the node comes from.
+  std::string module = {};  ///< "encoder.norm1"
+  Names parameters = {};    ///< "p_encoder_norm1_weight"
 };
 
 struct Dim {
@@ -72,6 +75,9 @@ struct Function {
   Graph body;
   Attributes defaults;
 };
+
+/// Of the files that export_onnx writes.
+inline constexpr const char* own_producer = "Spool";
 
 struct Model {
   Graph graph;

@@ -1,6 +1,7 @@
 // Models from and for other frameworks. CMake: spool::onnx, pkg-config: spool-onnx. See docs/onnx.md.
 #pragma once
 #include <spool/nn/module.hpp>
+#include <spool/onnx_export.hpp>
 
 #include <optional>
 

@@ -1,0 +1,9 @@
+# For .ci/steps/onnx.
+foreach(name run_cases tune)
+  add_executable(onnx_${name} EXCLUDE_FROM_ALL peers/${name}.cpp)
+  spool_configure(onnx_${name})
+  target_compile_options(onnx_${name} PRIVATE -O0)
+  target_link_libraries(onnx_${name} PRIVATE spool::onnx)
+endforeach()
+
+add_test(NAME finetune COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/finetune.sh $<TARGET_FILE:finetune>)
