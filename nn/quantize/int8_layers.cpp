@@ -15,6 +15,7 @@
 #include "ops/internal/promotion.hpp"
 #include "ops/internal/quantize.hpp"
 #include "ops/internal/recomputing.hpp"
+#include "ops/internal/slice.hpp"
 
 namespace spool::detail {
 namespace {
@@ -111,6 +112,11 @@ void FakeInt8::members(nn::Members& members) {
     members.buffer("slopes", slopes);
   }
   members.buffer("input_range", range);
+}
+
+Tensor Int8Pad::forward(const Tensor& x) const {
+  require_defined("Int8Pad", x);
+  return x.dtype() == DType::i8 ? pad_with(x, amounts, {}, quantization[1].to(DType::i8)) : pad(x, amounts);
 }
 
 Int8::Int8(const FakeInt8& source) : layer_(source.layer), format_(full({}, current_format, DType::i32)) {

@@ -46,6 +46,17 @@ class FakeInt8 : public nn::Layer<FakeInt8> {
   void note(const Tensor& x) const;
 };
 
+/// A ZeroPad2d between two Int8 layers: it pads codes with the code of 0.
+class Int8Pad : public nn::Layer<Int8Pad> {
+ public:
+  Tensor forward(const Tensor& x) const;
+  void members(nn::Members& members) override { members.buffer("input_quantization", quantization); }
+  std::string settings() const override { return spool::to_string(amounts); }
+
+  Shape amounts;
+  Tensor quantization;
+};
+
 class Int8 : public nn::Layer<Int8> {
  public:
   /// Stored with each layer. A later layout must also rename a key, so that load_state_dict() refuses it.
@@ -54,6 +65,7 @@ class Int8 : public nn::Layer<Int8> {
   explicit Int8(const FakeInt8& source);
   /// From now on this layer gives codes, and `next` takes them.
   void feed(Int8& next);
+  const Tensor& input_quantization() const { return product_.input; }
   /// Refuses values that quantize() cannot have made.
   void check_values(const std::string& who) const;
 

@@ -12,6 +12,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 
 #include "core/internal/apply.hpp"
 #include "core/internal/context.hpp"
@@ -151,7 +152,7 @@ void insert_where(const char* who, Module& model, double momentum,
 /// Whether quantizing before the layer, in eval mode, is the same as after it.
 bool passes_codes(const Module& layer) {
   return layer.is<nn::Identity>() || layer.is<nn::Flatten>() || layer.is<nn::MaxPool1d>() ||
-         layer.is<nn::MaxPool2d>() || layer.is<nn::Dropout>();
+         layer.is<nn::MaxPool2d>() || layer.is<nn::Dropout>() || layer.is<nn::ZeroPad2d>();
 }
 
 /// Has each Int8 give codes if another follows, with nothing between them that needs real values.
@@ -164,6 +165,11 @@ void link_int8_layers(ModuleSequence& layers) {
     layers[i].as<Int8>().feed(layers[next].as<Int8>());
     for (int64_t between = i + 1; between < next; ++between) {
       if (layers[between].is<nn::Dropout>()) layers.replace(between, nn::Identity());
+      if (!layers[between].is<nn::ZeroPad2d>()) continue;
+      Int8Pad padding;
+      padding.amounts = layers[between].as<nn::ZeroPad2d>().amounts();
+      padding.quantization = layers[next].as<Int8>().input_quantization();
+      layers.replace(between, padding);
     }
   }
 }
@@ -248,7 +254,17 @@ void load_int8(Module& model, const StateDict& state) {
       fail(who, "\"{}\" must be {}, got {}", key, own.dtype(), given->second.dtype());
     }
   }
-  load_state(who, model.state_dict(), state, true);
+  // Of the keys of one quantization, earlier files lack those that lead through a ZeroPad2d.
+  StateDict target = model.state_dict();
+  std::set<const Storage*> given;
+  for (const auto& [key, own] : target) {
+    if (state.contains(key)) given.insert(impl(own).storage.get());
+  }
+  std::erase_if(target, [&](const auto& entry) {
+    return entry.first.ends_with("_quantization") && !state.contains(entry.first) &&
+           given.contains(impl(entry.second).storage.get());
+  });
+  load_state(who, target, state, true);
   for (const nn::NamedModule& entry : model.named_modules()) {
     if (!entry.module->is<Int8>()) continue;
     const std::string layer = fmt::format("{}: layer \"{}\"", who, entry.name);

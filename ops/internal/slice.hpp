@@ -1,5 +1,7 @@
 // The view behind slice and select, and the settings of padding.
 #pragma once
+#include <spool/ops/pad.hpp>
+
 #include "core/internal/op.hpp"
 
 namespace spool::detail {
@@ -19,5 +21,8 @@ struct PadAttrs {
   Shape before;
   Shape after;
 };
+/// pad(), but with the 0-d `value` as the constant if that is defined.
+Tensor pad_with(const Tensor& x, const std::vector<int64_t>& amounts, const PadOptions& options,
+                const Tensor& value);
 
 }  // namespace spool::detail

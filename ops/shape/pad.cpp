@@ -80,10 +80,9 @@ Tensor pad_from_itself(const Tensor& x, const PadAttrs& amounts, int64_t first_d
 }
 
 }  // namespace
-}  // namespace spool::detail
 
-spool::Tensor spool::pad(const Tensor& x, const std::vector<int64_t>& amounts, const PadOptions& options) {
-  using namespace detail;
+Tensor pad_with(const Tensor& x, const std::vector<int64_t>& amounts, const PadOptions& options,
+                const Tensor& value) {
   require_defined("pad", x);
   if (x.is_sparse()) fail("pad", "needs a dense input, got a sparse one");
   const auto count = static_cast<int64_t>(amounts.size());
@@ -110,6 +109,13 @@ spool::Tensor spool::pad(const Tensor& x, const std::vector<int64_t>& amounts, c
     shape[dim] += before + after;
   }
   if (options.mode != PadMode::constant) return pad_from_itself(x, by_dim, dim + 1, shape, options.mode);
-  const Tensor constant = expand(full({}, options.value, x.dtype(), x.device()), shape);
+  const Tensor constant =
+      expand(value.defined() ? value : full({}, options.value, x.dtype(), x.device()), shape);
   return apply_op(frame_op, {without_cuts(x, by_dim), constant}, by_dim);
+}
+
+}  // namespace spool::detail
+
+spool::Tensor spool::pad(const Tensor& x, const std::vector<int64_t>& amounts, const PadOptions& options) {
+  return detail::pad_with(x, amounts, options, {});
 }

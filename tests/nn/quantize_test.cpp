@@ -171,6 +171,21 @@ TEST_CASE("nn quantize: a file of format 1 still gives the same bits") {
   CHECK(same_bits(nn::load_quantized(model, state)(x), y));
 }
 
+TEST_CASE("nn quantize: codes pass through ZeroPad2d, with the bits and the files of f32 between") {
+  manual_seed(1);
+  const nn::Conv2d first(2, 4, 3), second(4, 3, 2);
+  const nn::ZeroPad2d zeros(1, 0, -1, 2);
+  const Tensor x = randn({3, 2, 7, 7});
+  const nn::Sequential model(first, zeros, nn::MaxPool2d(2), second);
+  const nn::Sequential small = nn::quantize(model, x);
+  CHECK(small[1](small[0](x)).dtype() == DType::i8);
+  const nn::Sequential in_f32 =
+      nn::quantize(nn::Sequential(first, nn::Lambda(zeros), nn::MaxPool2d(2), second), x);
+  CHECK(same_bits(small(x), in_f32(x)));
+  for (const nn::Sequential& saved : {small, in_f32})
+    CHECK(same_bits(nn::load_quantized(model, saved.state_dict())(x), small(x)));
+}
+
 TEST_CASE("nn quantize: a state that is not this model's is refused") {
   const nn::Sequential model = small_mlp();
   const StateDict good = nn::quantize(model, randn({4, 6})).state_dict();

@@ -111,6 +111,7 @@ class ZeroPad2d : public StatelessLayer<ZeroPad2d> {
   ZeroPad2d(int64_t left, int64_t right, int64_t top, int64_t bottom) : amounts_{left, right, top, bottom} {}
   Tensor forward(const Tensor& x) const { return pad(x, amounts_); }
   std::string settings() const override { return spool::to_string(amounts_); }
+  const Shape& amounts() const { return amounts_; }
 
  private:
   Shape amounts_;

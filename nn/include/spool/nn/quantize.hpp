@@ -1,13 +1,16 @@
 // Turns models into int8 ones. See docs/int8.md.
 //
-//   auto small = nn::quantize(model, samples);   // takes and gives f32, like `model`
+//   auto small = nn::quantize_graph(model, samples);   // any module; int8 from end to end
+//   auto same_type = nn::quantize(model, samples);     // layer by layer
 //
-// What is converted are the Linear, Conv1d and Conv2d layers of each Sequential and ModuleList in the model.
-// In a Sequential, a layer takes in the batch norm and the ReLU, ReLU6, Hardtanh, LeakyReLU or PReLU that
-// follow it, and leaves Identity in their places. All else stays f32. Each function that gives a model gives
-// a copy that shares nothing.
+// What quantize() converts are the Linear, Conv1d and Conv2d layers of each Sequential and ModuleList in the
+// model. In a Sequential, a layer takes in the batch norm and the ReLU, ReLU6, Hardtanh, LeakyReLU or PReLU
+// that follow it, and leaves Identity in their places. All else stays f32. Each function that gives a model
+// gives a copy that shares nothing.
 #pragma once
+#include <spool/compiler/compile.hpp>
 #include <spool/nn/module.hpp>
+#include <spool/ops/quantize.hpp>
 
 #include <concepts>
 #include <functional>
@@ -21,15 +24,96 @@ struct QuantizeOptions {
   double momentum = 0.01;
 };
 
+struct QuantizeGraphOptions {
+  /// Layers or parameters that stay f32, by their names in named_modules() or named_parameters().
+  std::vector<std::string> keep = {};
+  /// Those that stay parameters, to be trained. All that follows them stays f32.
+  std::vector<std::string> learn = {};
+  /// Codes take the place of the f32 inputs, or outputs.
+  bool int8_inputs = false;
+  bool int8_outputs = false;
+  /// Both of those, and no floating point between them: an op that would need it is refused.
+  bool integer_only = false;
+  /// If not 0, the model takes batches of this size alone, and the samples are cut into such.
+  int64_t batch_size = 0;
+};
+
+class QuantizedGraph;
+
 }  // namespace spool::nn
 
 namespace spool::detail {
+struct Int8Flow;
+nn::QuantizedGraph quantize_function(const nn::Module& model, const StepFunction& function,
+                                     std::vector<Tensor> samples, const nn::QuantizeGraphOptions& options);
+
+/// Refuses all but one input.
+std::vector<Tensor> call_as_module(const nn::Module& model, std::span<const Tensor> inputs);
+
+/// Calls run() with all the inputs, or else forward() with up to six.
+template <class Model, class... First>
+std::vector<Tensor> call_with_all(const Model& model, std::span<const Tensor> inputs, const First&... first) {
+  constexpr size_t count = sizeof...(First);
+  if constexpr (requires(std::vector<Tensor> all) { as_list(model.run(all)); }) {
+    return as_list(model.run(std::vector<Tensor>(inputs.begin(), inputs.end())));
+  } else {
+    if constexpr (requires(Model & changeable) { as_list(changeable.forward(first...)); }) {
+      if (inputs.size() == count) return as_list(const_cast<Model&>(model)(first...));
+    }
+    if constexpr (count < 6) {
+      if (inputs.size() > count) return call_with_all(model, inputs, first..., inputs[count]);
+    }
+    return call_as_module(model, inputs);
+  }
+}
+
 void insert_fake_int8(nn::Module& model, const nn::QuantizeOptions& options);
 void convert_to_int8(nn::Module& model);
 void load_int8(nn::Module& model, const StateDict& state);
 }  // namespace spool::detail
 
 namespace spool::nn {
+
+/// What quantize_graph() gives. It shares nothing with the f32 model, and prints its steps.
+class QuantizedGraph : public Layer<QuantizedGraph> {
+ public:
+  /// For one input and one output.
+  Tensor forward(const Tensor& x) const;
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs) const;
+
+  /// What the codes of an int8 input or output stand for.
+  Quantization input_quantization(size_t index = 0) const;
+  Quantization output_quantization(size_t index = 0) const;
+  /// The ops that stayed f32, in the order in which they run.
+  const std::vector<std::string>& f32_ops() const;
+
+  void members(Members& members) override;
+  std::string settings() const override;
+
+ private:
+  friend QuantizedGraph detail::quantize_function(const Module&, const detail::StepFunction&,
+                                                  std::vector<Tensor>, const nn::QuantizeGraphOptions&);
+  explicit QuantizedGraph(const std::shared_ptr<detail::Int8Flow>& flow);
+  Quantization quantization(const char* side, const std::vector<size_t>& ids, size_t index) const;
+
+  std::shared_ptr<const detail::Int8Flow> flow_;
+  std::vector<Tensor> tensors_;
+  Tensor format_;
+};
+
+/// The int8 form of all that `model` computes in eval mode. `samples` has a batch of typical values for each
+/// input.
+template <std::derived_from<Module> Model>
+QuantizedGraph quantize_graph(const Model& model, const std::vector<Tensor>& samples,
+                              const QuantizeGraphOptions& options = {}) {
+  const auto call = [&](std::span<const Tensor> inputs) { return detail::call_with_all(model, inputs); };
+  return detail::quantize_function(model, call, samples, options);
+}
+template <std::derived_from<Module> Model>
+QuantizedGraph quantize_graph(const Model& model, const Tensor& samples,
+                              const QuantizeGraphOptions& options = {}) {
+  return nn::quantize_graph(model, std::vector<Tensor>{samples}, options);
+}
 
 /// For quantization-aware training: an f32 model whose layers round their inputs and weights as the int8 ones
 /// will. While it trains, it follows the ranges of those inputs.
