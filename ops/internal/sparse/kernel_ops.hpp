@@ -25,6 +25,11 @@ struct Form {
   int64_t dim;
 };
 
+inline void print_setting(std::string& text, const Form& form) {
+  detail::print_setting(text, form.shape);
+  detail::print_setting(text, Shape{form.layout, form.dim});
+}
+
 /// Of the ops whose results may be far smaller than their bound. Eager code runs them with a capacity of 0,
 /// which only counts, and then with the count. A recording always gives `by_bound`.
 inline constexpr int64_t by_bound = -1;
