@@ -18,7 +18,8 @@ LEVELS = [
     ["nn"],
     ["io", "mpi"],
     ["onnx"],
-    ["examples", "bench", "tests", "cmake", ".ci"],
+    ["examples", "bench", "cmake", ".ci"],
+    ["tests"],
 ]
 LEVEL_OF = {part: level for level, parts in enumerate(LEVELS) for part in parts}
 USERS = {"examples", "cmake", ".ci"}

@@ -11,6 +11,16 @@ foreach(source ${programs})
   target_compile_options(bench_${name} PRIVATE -O2)
   target_link_libraries(bench_${name} PRIVATE spool::spool spool::io vector_target)
 endforeach()
+
+add_library(emulated_board OBJECT cortex_m/board.cpp)
+spool_configure(emulated_board)
+target_link_libraries(emulated_board PUBLIC spool::spool)
+target_compile_definitions(emulated_board PUBLIC SPOOL_BOARD_FOLDER="${CMAKE_CURRENT_BINARY_DIR}/cortex_m_runs"
+                           PRIVATE SPOOL_FIRMWARE_SOURCE="${CMAKE_CURRENT_SOURCE_DIR}/cortex_m/firmware.c")
+target_link_libraries(bench_cortex_m PRIVATE emulated_board)
+# The time goes to the cross compiler.
+target_compile_options(emulated_board INTERFACE -O0 PRIVATE -O0)
+
 if(SPOOL_OPENBLAS)
   target_link_libraries(bench_products PRIVATE PkgConfig::openblas)
   target_compile_definitions(bench_products PRIVATE SPOOL_OPENBLAS)

@@ -6,11 +6,12 @@ build_packages=(g++ cmake ninja-build pkg-config libhwy-dev libeigen3-dev libfmt
   nlohmann-json3-dev zlib1g-dev libcsv-dev libutf8proc-dev libcli11-dev doctest-dev)
 cortex_m_packages=(gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm)
 onnx_packages=(libonnx-dev libprotobuf-dev)
+board_packages=(gcc-avr avr-libc simavr gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf qemu-user)
 mpi_packages=(libopenmpi-dev openmpi-bin)
 # shellcheck disable=SC2034
 ci_packages=(ccache git make time locales python3 python3-venv shellcheck clang clang-format clang-tidy libclang-rt-dev
   libomp-dev lld llvm g++-aarch64-linux-gnu qemu-user dataset-fashion-mnist "${cortex_m_packages[@]}"
-  "${onnx_packages[@]}" "${mpi_packages[@]}")
+  "${onnx_packages[@]}" "${board_packages[@]}" "${mpi_packages[@]}")
 
 # What the example $1 needs beyond the build, when run with the remaining arguments.
 packages_for_example() {

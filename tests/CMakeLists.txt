@@ -25,7 +25,11 @@ set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSI
 set_source_files_properties(support/vector_target.cpp PROPERTIES COMPILE_DEFINITIONS "${SPOOL_HIGHWAY_DEFINITIONS}")
 target_link_libraries(test_support PUBLIC spool::spool spool::io doctest::doctest hwy::hwy)
 set_source_files_properties(support/without_exceptions.cpp PROPERTIES COMPILE_OPTIONS -fno-exceptions)
-set_source_files_properties(support/exported.cpp PROPERTIES COMPILE_DEFINITIONS SPOOL_C_COMPILER="${CMAKE_C_COMPILER}")
+# Exported C runs under the sanitizers that the tests have.
+string(REGEX MATCHALL " -f(no-)?sanitize[^ ]*" sanitizers " ${CMAKE_CXX_FLAGS}")
+string(JOIN "" sanitizers ${sanitizers})
+set_source_files_properties(support/exported.cpp PROPERTIES COMPILE_DEFINITIONS
+                            "SPOOL_C_COMPILER=\"${CMAKE_C_COMPILER}\";SPOOL_C_SANITIZERS=\"${sanitizers}\"")
 target_link_libraries(test_support PUBLIC ${CMAKE_DL_LIBS})
 # For support/system_calls.cpp.
 target_link_options(test_support PUBLIC
@@ -51,6 +55,7 @@ endif()
 if(TARGET spool_onnx)
   add_subdirectory(onnx)
 endif()
+add_subdirectory(boards EXCLUDE_FROM_ALL)
 if(TARGET spool_mpi)
   add_subdirectory(mpi)
 endif()

@@ -1,4 +1,4 @@
-// Convolutions, and pooling, which has the same windows.
+// The windows of convolutions and of pooling, and the pooling ops.
 #include <algorithm>
 
 #include "targets/c/emitter.hpp"
@@ -20,23 +20,6 @@ std::string window_axes(Size2d image, Size2d result, const Windows& windows) {
         windows.dilation.*side);
   };
   return fmt::format(".rows = {}, .columns = {}", axis(&Size2d::height), axis(&Size2d::width));
-}
-
-void emit_conv(Emitter& emitter, const Instruction& instruction) {
-  const auto& attrs = instruction.attrs.as<ConvAttrs>();
-  const Value& first = instruction.inputs[0];
-  const Value& second = instruction.inputs[1];
-  const Value& out = instruction.results[0];
-  const DType dtype = out.type.dtype;
-  if (instruction.op == &conv_weight_grad_op) {
-    return emitter.call(typed("conv_weight_grad", dtype),
-                        conv_shape(emitter, attrs, first.type.shape, out.type.shape[0]), first, second, out);
-  }
-  const bool forward = instruction.op == &conv_op;
-  const std::string shape =
-      conv_shape(emitter, attrs, (forward ? first : out).type.shape, second.type.shape[0]);
-  emitter.call(typed(forward ? "conv" : "conv_input_grad", dtype), shape, first, second,
-               input(instruction, 2), out);
 }
 
 void emit_pool(Emitter& emitter, const Instruction& instruction) {
@@ -76,9 +59,10 @@ std::string pool_shape(Emitter& emitter, const Instruction& instruction) {
   return emitter.constant("pool_shape", "shape", pool_fields(instruction));
 }
 
-CKernels conv_kernels() {
-  return {{&conv_op, emit_conv},      {&conv_input_grad_op, emit_conv}, {&conv_weight_grad_op, emit_conv},
-          {&max_pool_op, emit_pool},  {&max_unpool_op, emit_pool},      {&avg_pool_op, emit_pool},
+CKernels pool_kernels() {
+  return {{&max_pool_op, emit_pool},
+          {&max_unpool_op, emit_pool},
+          {&avg_pool_op, emit_pool},
           {&avg_unpool_op, emit_pool}};
 }
 

@@ -1,6 +1,7 @@
-// gather, the spreads, and the checks on values.
+// gather, the spreads, bags, and the checks on values.
 #include "compiler/internal/checks.hpp"
 #include "ops/internal/checks.hpp"
+#include "ops/internal/embedding.hpp"
 #include "ops/internal/indexing.hpp"
 #include "targets/c/emitter.hpp"
 
@@ -62,6 +63,35 @@ void emit_scatter_reduce(Emitter& emitter, const Instruction& instruction) {
                direction, y, instruction.inputs[1], to);
 }
 
+std::string bag_shape(Emitter& emitter, const Value& ids, const Value& bounds, int64_t width,
+                      int64_t padding) {
+  return emitter.constant("bag_shape", "shape",
+                          fmt::format(".bags = {}, .width = {}, .id_bytes = {}, .padding = {}",
+                                      bounds.type.numel - 1, width, element_bytes(ids), literal(padding)));
+}
+
+void emit_bag_bounds(Emitter& emitter, const Instruction& instruction) {
+  const Value &ids = instruction.inputs[0], &offsets = instruction.inputs[1];
+  const std::string shape =
+      bag_shape(emitter, ids, instruction.results[0], 0, instruction.attrs.as<BagBoundsAttrs>().padding);
+  emitter.line(emitter.fail_unless(emitter.invocation("bag_bounds", shape, ids, ids.type.numel, offsets,
+                                                      element_bytes(offsets), offsets.type.numel,
+                                                      instruction.results)));
+}
+
+void emit_bags(Emitter& emitter, const Instruction& instruction) {
+  const std::vector<Value>& in = instruction.inputs;
+  const Value &out = instruction.results[0], fourth = input(instruction, 3), none;
+  const std::string shape =
+      bag_shape(emitter, in[0], in[1], in[2].type.shape[1], instruction.attrs.as<BagAttrs>().padding);
+  if (instruction.op == &bag_max_op)
+    return emitter.call(typed("bag_max", out.type.dtype), shape, in, instruction.results);
+  const int64_t by = instruction.op == &bag_sum_op ? 0 : instruction.op == &bag_dots_op ? 1 : 2;
+  const std::vector<Value> factors[] = {{none, fourth, in[2]}, {fourth, none, in[2]}, {in[2], fourth, none}};
+  emitter.clear(out);
+  emitter.call(typed("bag_products", out.type.dtype), shape, by, in[0], in[1], factors[by], out);
+}
+
 void emit_check_range(Emitter& emitter, const Instruction& instruction) {
   const auto& range = instruction.attrs.as<RangeAttrs>();
   const Value& values = instruction.inputs[0];
@@ -84,6 +114,11 @@ CKernels index_kernels() {
   return {{&gather_op, emit_gather},
           {&spread_op, emit_spread},
           {&scatter_reduce_op, emit_scatter_reduce},
+          {&bag_bounds_op, emit_bag_bounds},
+          {&bag_sum_op, emit_bags},
+          {&bag_spread_op, emit_bags},
+          {&bag_dots_op, emit_bags},
+          {&bag_max_op, emit_bags},
           {&check_range_op, emit_check_range},
           {&check_finite_op, emit_check_finite}};
 }

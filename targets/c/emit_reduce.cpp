@@ -42,6 +42,12 @@ void emit_cumsum(Emitter& emitter, const Instruction& instruction) {
   call_on_lines(emitter, "cumsum", instruction, around_dim(instruction, attrs.dim), attrs.reverse);
 }
 
+void emit_argsort(Emitter& emitter, const Instruction& instruction) {
+  const auto& attrs = instruction.attrs.as<ArgsortAttrs>();
+  call_on_lines(emitter, "argsort", instruction, around_dim(instruction, attrs.dim), attrs.count,
+                attrs.descending);
+}
+
 void emit_softmax(Emitter& emitter, const Instruction& instruction) {
   const auto& attrs = instruction.attrs.as<SoftmaxAttrs>();
   const AroundDim extent = around_dim(instruction, attrs.dim);
@@ -82,7 +88,8 @@ CKernels reduce_kernels() {
           {&argmax_op, emit_reduction},    {&argmin_op, emit_reduction},
           {&cumsum_op, emit_cumsum},       {&softmax_op, emit_softmax},
           {&log_softmax_op, emit_softmax}, {&softmax_backward_op, emit_softmax},
-          {&nll_loss_op, emit_label_loss}, {&cross_entropy_op, emit_label_loss}};
+          {&nll_loss_op, emit_label_loss}, {&cross_entropy_op, emit_label_loss},
+          {&argsort_op, emit_argsort}};
 }
 
 }  // namespace spool::detail::c

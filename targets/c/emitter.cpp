@@ -137,11 +137,14 @@ Argument Emitter::table_of_bytes(DType dtype, const std::string& bytes) {
   return {type, used_.tables.emplace(std::pair(dtype, bytes), name).first->second};
 }
 
-Argument Emitter::scratch(const Instruction& instruction) {
+Argument Emitter::scratch(const Instruction& instruction, int64_t first) {
   if (scratch_bytes(instruction) == 0) return {"", "NULL"};
   const auto place = static_cast<size_t>(&instruction - function_.graph.code.data());
-  used_.arrays.insert("work_f32");
-  return {"float*", fmt::format("work_f32 + {}", work_.scratch_offsets[place] / size_of(DType::f32))};
+  const DType dtype = scratch_dtype(instruction);
+  const std::string array = typed("work", dtype);
+  used_.arrays.insert(array);
+  return {fmt::format("{}*", type_of(dtype)),
+          fmt::format("{} + {}", array, work_.scratch_offsets[place] / size_of(dtype) + first)};
 }
 
 void Emitter::copy(const std::string& to, const Value& from) {
@@ -152,10 +155,16 @@ void Emitter::copy(const Value& to, const Value& from) {
   if (from.type.numel > 0 && !starts_alike(to, from)) copy(pointer(to), from);
 }
 
+void Emitter::clear(const Value& value) {
+  if (value.type.numel > 0)
+    line(fmt::format("memset(&{}, 0, {} * {});", element(value), value.type.numel, element_bytes(value)));
+}
+
 void Emitter::loops(const Shape& shape, const std::vector<Shape>& strides,
                     const std::function<std::string(const Indices&)>& body) {
   constexpr std::string_view counters = "ijklmnpq";
   if (shape.numel() == 0) return;
+  const size_t outer_depth = depth_;
   Indices indices(strides.size());
   for (const Loop& loop : merged_loops(shape, strides)) {
     const char counter = counters[depth_];
@@ -167,8 +176,8 @@ void Emitter::loops(const Shape& shape, const std::vector<Shape>& strides,
                                 loop.strides[i] == 1 ? "" : fmt::format(" * {}", loop.strides[i]));
     }
   }
-  line(body(indices));
-  while (depth_ > 0) {
+  if (const std::string last = body(indices); !last.empty()) line(last);
+  while (depth_ > outer_depth) {
     --depth_;
     line("}");
   }
@@ -198,7 +207,7 @@ CKernel kernel_for(const Op& op) {
   static const CKernels table = [] {
     CKernels all;
     for (const auto family : {conv_kernels, elementwise_kernels, index_kernels, matmul_kernels, norm_kernels,
-                              quant_kernels, reduce_kernels}) {
+                              pool_kernels, quant_kernels, recurrent_kernels, reduce_kernels}) {
       all.merge(family());
     }
     return all;

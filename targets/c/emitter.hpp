@@ -1,7 +1,7 @@
 // What turns one instruction into C statements.
 //
 // To export another op, put its kernel into kernels/, under a heading as library.hpp describes, and give it a
-// row in the emit_*.cpp of its family.
+// row in its family's table: see the *_kernels() below.
 #pragma once
 #include <functional>
 
@@ -17,6 +17,9 @@ namespace spool::detail::c {
 struct Used {
   std::vector<std::string> pieces;  ///< Of the library.
   std::set<std::string> arrays;
+  int64_t instructions = 0;
+  int64_t multiply_adds = 0;
+  int64_t most_parameters = 0;  ///< Of any step.
   /// The functions that Emitter::specialized() has made, from all that follows a name to that name.
   std::map<std::string, std::string> layers;
   std::string new_layers;  ///< The definitions of those that have not been written yet.
@@ -35,6 +38,7 @@ class Emitter {
  public:
   Emitter(const Function& function, const Work& work, const Tensors& tensors, Used& used);
 
+  const Graph& graph() const { return function_.graph; }
   /// The address of the value's element `index`, or NULL if the value is absent.
   std::string pointer(const Value& value, const std::string& index = "");
   /// The element itself, which for a single frozen number is a literal.
@@ -75,8 +79,9 @@ class Emitter {
     return table_of_bytes(dtype,
                           {reinterpret_cast<const char*>(elements.data()), elements.size() * sizeof(T)});
   }
-  /// The instruction's scratch_bytes() of the work array, as `float*`. They may be used as bytes too.
-  Argument scratch(const Instruction& instruction);
+  /// The instruction's scratch_bytes() of a work array: as `double*` if its first result is f64, and
+  /// otherwise as `float*`, which may be used as bytes too.
+  Argument scratch(const Instruction& instruction, int64_t first = 0);
 
   /// Declares a struct of the library that stays in flash, and gives its address.
   std::string constant(const std::string& type, const std::string& name, const std::string& fields);
@@ -85,6 +90,8 @@ class Emitter {
   /// Copies a contiguous value.
   void copy(const std::string& to, const Value& from);
   void copy(const Value& to, const Value& from);
+  /// Sets a contiguous value to 0.
+  void clear(const Value& value);
 
   /// The statement of a check.
   std::string fail_unless(const std::string& test) const { return "if (!" + test + ") " + on_failure; }
@@ -93,7 +100,7 @@ class Emitter {
 
   using Indices = std::vector<std::string>;
   /// Runs `body` for each index of `shape`, in row-major order. It gets one element index for each list of
-  /// strides, and gives its last statement.
+  /// strides, and gives its last statement, if any. It may have loops of its own.
   void loops(const Shape& shape, const std::vector<Shape>& strides,
              const std::function<std::string(const Indices&)>& body);
 
@@ -141,11 +148,16 @@ CKernels elementwise_kernels();
 CKernels index_kernels();
 CKernels matmul_kernels();
 CKernels norm_kernels();
+CKernels pool_kernels();
 CKernels quant_kernels();
+CKernels recurrent_kernels();
 CKernels reduce_kernels();
 
 /// Null for an op that cannot be exported.
 CKernel kernel_for(const Op& op);
+
+/// Adds to a report that has its constant_bytes the flash, the multiply-adds and the stack.
+void estimate_costs(const Used& used, ExportReport& report);
 
 /// Without a newline.
 std::string signature_of(const std::string& model_name, const Function& function);

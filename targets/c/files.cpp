@@ -220,6 +220,7 @@ int {0}_load({0}_state* state, const {0}_flash* flash) {{
       constants += put_in_flash(
           name, {reinterpret_cast<const std::byte*>(bytes.data()), dtype, 0, std::ssize(bytes), name, {}});
     }
+    estimate_costs(used_, report_);
     return fmt::format(
         R"(// Written by Spool's export_c: the kernels, then the tensors, then the functions of {0}.h.
 #include "{0}.h"
@@ -229,7 +230,11 @@ int {0}_load({0}_state* state, const {0}_flash* flash) {{
 
 typedef char state_has_its_stated_size[sizeof({0}_state) == {1}_STATE_BYTES ? 1 : -1];
 
+#if defined(__GNUC__) && defined(__OPTIMIZE_SIZE__) && !defined(__AVR__)
+#define SPOOL_FORMULA static inline __attribute__((always_inline))  // A call for each element doubles the time.
+#else
 #define SPOOL_FORMULA static inline
+#endif
 
 {2}{3}{4}{5}{6})",
         name_, macros_, definitions(used_.pieces), with_own_prefix("save_image"), constants, initial_values,
@@ -243,7 +248,7 @@ typedef char state_has_its_stated_size[sizeof({0}_state) == {1}_STATE_BYTES ? 1 
   Tensors tensors_;
   StateLayout layout_;
   WorkSizes work_sizes_{};
-  Used used_;
+  Used used_{.pieces = {"avr_math"}};
   std::string steps_;
   ExportReport report_;
 };

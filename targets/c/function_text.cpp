@@ -58,9 +58,21 @@ class FunctionWriter {
   std::string statements(const Instruction& instruction, Checks::Role role) {
     if (!has_work(instruction)) return "";
     emitter_.on_failure = role.failure == Checks::Failure::skips ? "skipped = 1;" : "goto refused;";
+    const std::string barrier = ++used_.instructions % 16 == 0 ? forget_addresses() : "";
+    used_.multiply_adds += multiply_adds(instruction);
     kernel_for (*instruction.op)(emitter_, instruction);
     const std::string code = emitter_.take(role.left_out_if_skipped ? "!skipped" : "");
-    return code.empty() ? "" : "\n" + summary_of(instruction) + code;
+    return code.empty() ? barrier : "\n" + barrier + summary_of(instruction) + code;
+  }
+
+  /// GCC keeps each address that it will need again, so without this the stack would grow with the step.
+  std::string forget_addresses() {
+    used_.pieces.emplace_back("SPOOL_OPAQUE");
+    emitter_.line("SPOOL_OPAQUE(state);");
+    for (const std::string& array : used_.arrays) {
+      if (array.starts_with("work_")) emitter_.line("SPOOL_OPAQUE(" + array + ");");
+    }
+    return emitter_.take();
   }
 
   std::string undo(const std::string& condition) {
@@ -91,7 +103,7 @@ class FunctionWriter {
       if (used_.arrays.erase(name) == 0) continue;
       const std::string array =
           size_of(dtype) > 1 ? "state->" + name : fmt::format("({}*)state->work_f32", type_of(dtype));
-      text += fmt::format("  {}* const {} = {};\n", type_of(dtype), name, array);
+      text += fmt::format("  {}* {} = {};\n", type_of(dtype), name, array);
     }
     return text;
   }
@@ -125,6 +137,8 @@ std::string signature_of(const std::string& model_name, const Function& function
 std::string definition_of(const std::string& model_name, const Function& function, const Work& work,
                           const Tensors& tensors, Used& used) {
   require_kernels(function);
+  used.most_parameters = std::max<int64_t>(
+      used.most_parameters, std::ssize(function.input_names) + std::ssize(function.output_names));
   const std::string body = FunctionWriter(model_name, function, work, tensors, used).body();
   return std::exchange(used.new_layers, {}) + wrapped(signature_of(model_name, function) + " {") + body +
          "}\n";

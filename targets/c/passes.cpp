@@ -5,7 +5,7 @@
 #include "compiler/internal/checks.hpp"
 #include "compiler/internal/recompute.hpp"
 #include "ops/internal/pool.hpp"
-#include "targets/c/emitter.hpp"
+#include "targets/c/products/products.hpp"
 
 namespace spool::detail::c {
 namespace {
@@ -79,10 +79,7 @@ class CTarget final : public Target {
       const Buffer& buffer = graph.buffers[factor.buffer];
       return buffer.kind == Buffer::Kind::temporary ? buffer.bytes : 0;
     };
-    const ProductAttrs& attrs = instruction.results.empty()
-                                    ? instruction.attrs.as<ProductAttrs>()
-                                    : instruction.attrs.as<ProductUpdateAttrs>().product;
-    const kernels::GemmShape shape = ProductBatch(attrs, a.type, b.type).shape;
+    const kernels::GemmShape shape = product_batch(instruction).shape;
     return kept_bytes(a) + kept_bytes(b) < shape.m * shape.n * size_of(a.type.dtype);
   }
   void before_fusion(Rewriter& rewriter) const override {
@@ -91,6 +88,7 @@ class CTarget final : public Target {
     rewriter.run(remove_dead_code);
     rewriter.run(drop_unused_places);
   }
+  void after_fusion(Rewriter& rewriter) const override { fuse_finishes(rewriter, is_frozen); }
 
   std::function<bool(const Buffer&)> is_frozen;
   bool makes_chains = true;

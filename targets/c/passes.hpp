@@ -7,7 +7,7 @@
 
 namespace spool::detail::c {
 
-/// Its kernels are those of the emit_*.cpp files.
+/// Its kernels are those of kernel_for().
 const Target& target();
 
 /// `is_frozen` tells the lasting buffers that nothing on the device writes. fit_in_ram() does the rest.

@@ -19,12 +19,14 @@ struct Work {
   explicit Work(const Graph& graph);
 
   std::vector<int64_t> offsets;          ///< By buffer, in bytes from the start of its array.
-  std::vector<int64_t> scratch_offsets;  ///< By instruction, in bytes from the start of the array of f32.
+  std::vector<int64_t> scratch_offsets;  ///< By instruction, in bytes from the start of its array.
   WorkSizes sizes{};
 };
 
 /// What the instruction's kernel needs only while it runs.
 int64_t scratch_bytes(const Instruction& instruction);
+/// Of the array that has those bytes.
+DType scratch_dtype(const Instruction& instruction);
 /// Whether its result may take the memory of an input that is needed no more.
 bool works_in_place(const Instruction& instruction);
 /// Of a product or a convolution, and otherwise 0.

@@ -27,8 +27,9 @@ Exported::Exported(const std::vector<NamedStep>& steps, ExportOptions options, c
     : name_(options.name) {
   options.directory = folder.path();
   report = export_c(steps, options);
-  const Verdict built = succeeds_in(folder.path(), c_compiler() + " " + strict_c_flags + " " + flags +
-                                                       " -shared -fPIC -o model.so " + name_ + ".c -lm");
+  const Verdict built =
+      succeeds_in(folder.path(), c_compiler() + " " + strict_c_flags + " " + flags +
+                                     SPOOL_C_SANITIZERS " -shared -fPIC -o model.so " + name_ + ".c -lm");
   if (!built) throw Error(built.complaint);
   library_ = dlopen((folder / "model.so").c_str(), RTLD_NOW);
   if (library_ == nullptr) throw Error(dlerror());

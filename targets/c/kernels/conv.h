@@ -15,11 +15,11 @@ typedef struct {
   int32_t filter, channels, rows, columns, image, weight;
 } conv_patch;
 
-static int32_t conv_results(const conv_shape* shape) {
+static inline int32_t conv_results(const conv_shape* shape) {
   return shape->batch * shape->filters * shape->rows.windows * shape->columns.windows;
 }
 
-static conv_patch patch_of(const conv_shape* shape, int32_t result) {
+static inline conv_patch patch_of(const conv_shape* shape, int32_t result) {
   const int32_t plane = result / (shape->rows.windows * shape->columns.windows);
   const window_span rows = span_of(&shape->rows, result / shape->columns.windows % shape->rows.windows);
   const window_span columns = span_of(&shape->columns, result % shape->columns.windows);

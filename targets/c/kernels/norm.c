@@ -71,37 +71,55 @@ static void TYPED(channel_statistics)(const scalar* x, scalar* means, scalar* va
   }
 }
 
-// --- batch_norm: rsqrt line_start
+// --- batch_norm: rsqrt multiply_add
+// `y` may be `x`.
 static void TYPED(batch_norm)(const scalar* x, const scalar* weight, const scalar* bias, const scalar* means,
                               const scalar* variances, scalar* y, size_t batch, size_t channels, size_t plane,
                               scalar eps) {
   for (size_t c = 0; c < channels; ++c) {
     const scalar scale = TYPED(rsqrt)(variances[c] + eps) * (weight != NULL ? weight[c] : 1);
-    for (size_t i = 0; i < batch * plane; ++i) {
-      const size_t at = line_start(i, channels, plane) + c * plane;
-      y[at] = (x[at] - means[c]) * scale + (bias != NULL ? bias[c] : 0);
+    const scalar mean = means[c], shift = bias != NULL ? bias[c] : 0;
+    for (size_t first = c * plane; first < batch * channels * plane; first += channels * plane) {
+      for (size_t at = first; at < first + plane; ++at)
+        y[at] = TYPED(multiply_add)(x[at] - mean, scale, shift);
     }
   }
 }
 
-// --- batch_norm_backward: rsqrt line_start
+// --- fold_norm: rsqrt
+// A batch norm of x + `offsets`, as x * scale + shift. The offsets may be null too.
+static void TYPED(fold_norm)(const scalar* offsets, const scalar* weight, const scalar* bias,
+                             const scalar* means, const scalar* variances, scalar* scales, scalar* shifts,
+                             size_t channels, scalar eps) {
+  for (size_t c = 0; c < channels; ++c) {
+    scales[c] = TYPED(rsqrt)(variances[c] + eps) * (weight != NULL ? weight[c] : 1);
+    shifts[c] = ((offsets != NULL ? offsets[c] : 0) - means[c]) * scales[c] + (bias != NULL ? bias[c] : 0);
+  }
+}
+
+// --- batch_norm_backward: rsqrt
 static void TYPED(batch_norm_backward)(const scalar* dy, const scalar* x, const scalar* weight,
                                        const scalar* means, const scalar* variances, scalar* dx,
                                        scalar* dweight, scalar* dbias, size_t batch, size_t channels,
                                        size_t plane, scalar eps) {
-  const size_t count = batch * plane;
+  const size_t end = batch * channels * plane;
   for (size_t c = 0; c < channels; ++c) {
-    const scalar scale = TYPED(rsqrt)(variances[c] + eps);
-    dweight[c] = dbias[c] = 0;
-    for (size_t i = 0; i < count; ++i) {
-      const size_t at = line_start(i, channels, plane) + c * plane;
-      dweight[c] += dy[at] * (x[at] - means[c]) * scale;
-      dbias[c] += dy[at];
+    const scalar scale = TYPED(rsqrt)(variances[c] + eps), mean = means[c];
+    scalar total = 0, along_normal = 0;
+    for (size_t first = c * plane; first < end; first += channels * plane) {
+      for (size_t at = first; at < first + plane; ++at) {
+        along_normal += dy[at] * (x[at] - mean);
+        total += dy[at];
+      }
     }
-    for (size_t i = 0; i < count; ++i) {
-      const size_t at = line_start(i, channels, plane) + c * plane;
-      const scalar shared = (dbias[c] + (x[at] - means[c]) * scale * dweight[c]) / (scalar)count;
-      dx[at] = (dy[at] - shared) * scale * (weight != NULL ? weight[c] : 1);
+    dweight[c] = end > 0 ? along_normal * scale : 0;  // An empty batch has no variance.
+    dbias[c] = total;
+    const scalar level = total / (scalar)(batch * plane),
+                 slope = dweight[c] * scale / (scalar)(batch * plane);
+    const scalar gain = scale * (weight != NULL ? weight[c] : 1);
+    for (size_t first = c * plane; first < end; first += channels * plane) {
+      for (size_t at = first; at < first + plane; ++at)
+        dx[at] = (dy[at] - (level + (x[at] - mean) * slope)) * gain;
     }
   }
 }

@@ -116,10 +116,8 @@ TEST_CASE("export: bad names and steps are refused, and the files stay as they w
   CHECK(refuses_steps({{"a", step}}, "contiguous", {.state = {{"w", transpose(ones({2, 3}), 0, 1)}}}));
 
   CHECK(refuses_steps({{"a", compile([] {})}}, "no plan"));
-  CHECK(refuses_steps({{"a", prepared([](const Tensor& x) { return argsort(x); }, ones({3}))}},
-                      "step a needs ops that exported C does not have: argsort"));
   CHECK(refuses_steps({{"a", prepared([](const Tensor& x) { return nonzero(x, {.size = 2}); }, ones({3}))}},
-                      "nonzero"));
+                      "step a needs ops that exported C does not have: flag_nonzero, nonzero"));
   CHECK(refuses_steps(
       {{"a", prepared([](const Tensor& x) { return x.to_dense(); }, ones({3, 2}).to_sparse())}}, "sparse"));
   CHECK(refuses_steps({{"a", prepared([](const Tensor& x) { return x * 2; }, ones({3}, DType::bf16))}},

@@ -23,9 +23,9 @@ struct ExportedCase {
   double tolerance;
 };
 
-/// Sparse tensors, bags, sorting, nonzero and linear algebra.
+/// Sparse tensors, nonzero and linear algebra.
 bool may_be_refused(const std::string& op) {
-  for (const char* part : {"sparse", "csr", "sliced", "bag", "argsort", "nonzero", "linalg::"}) {
+  for (const char* part : {"sparse", "csr", "sliced", "nonzero", "linalg::"}) {
     if (op.find(part) != std::string::npos) return true;
   }
   return false;

@@ -52,7 +52,7 @@ class Int8Network {
   Tensor numbers(const Shape& shape, int64_t low, int64_t high) {
     std::vector<int64_t> all(static_cast<size_t>(shape.numel()));
     for (int64_t& number : all) number = dice_.roll(low, high);
-    return longs(all, shape);
+    return tensor(all, shape);
   }
   Tensor codes(const Shape& shape) { return numbers(shape, -128, 127).to(DType::i8); }
   Tensor reals(int64_t count, int64_t low, int64_t high, double unit) {
@@ -62,7 +62,7 @@ class Int8Network {
   Tensor with_bounds(std::vector<int64_t> numbers) {
     const bool is_narrow = dice_.roll(0, 2) == 0;
     numbers.insert(numbers.end(), {is_narrow ? -70 : -128, is_narrow ? 90 : 127});
-    return longs(numbers).to(DType::i32);
+    return tensor(numbers).to(DType::i32);
   }
   Tensor quantization(double scale) {
     return cat({full({1}, scale, DType::f32), with_bounds({dice_.roll(-30, 30)}).to(DType::f32)});
@@ -144,7 +144,8 @@ class Int8Network {
         const auto averaging = static_cast<Averaging>(dice_.roll(0, 2));
         const Windows windows = averaging == Averaging::adaptive ? Windows{1, 1, 0, 1} : Windows{3, 2, 1, 1};
         return [pool = PoolAttrs{windows, image, halved, averaging},
-                settings = longs({dice_.roll(-30, 30), 7, 77'777'777}).to(DType::i32)](const Tensor& x) {
+                settings = tensor(std::vector<int64_t>{dice_.roll(-30, 30), 7, 77'777'777}).to(DType::i32)](
+                   const Tensor& x) {
           return apply_op(int8_avg_pool_op, {x, settings}, pool);
         };
       }

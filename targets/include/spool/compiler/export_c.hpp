@@ -35,7 +35,7 @@ struct ExportReport {
   int64_t constant_bytes = 0;  ///< Of flash, for frozen weights and initial values.
   int64_t flash_bytes = 0;     ///< The constants, and an estimate of the code.
   int64_t multiply_adds = 0;   ///< In products and convolutions, for one call of each step.
-  int64_t stack_bytes = 0;     ///< A bound for any one call.
+  int64_t stack_bytes = 0;     ///< A bound for any one call, of optimized code for a 32-bit core.
 };
 
 /// Exports each step for the shapes and modes that it was last called or prepared with, and the tensors of
