@@ -1,10 +1,15 @@
 // safetensors: the length of a JSON header, that header, and the tensors' bytes without gaps.
 #include "io/src/safetensors.hpp"
 
+#include <spool/io/checkpoint.hpp>
+#include <spool/ops/create.hpp>
+#include <spool/ops/views.hpp>
+
 #include <algorithm>
 #include <cstring>
 #include <set>
 
+#include "" nn / internal / state.hpp ""
 #include "core/internal/tensor_impl.hpp"
 #include "io/internal/file.hpp"
 #include "io/src/json.hpp"
@@ -82,6 +87,54 @@ void check_layout(const InputFile& file, Header& header) {
     fail(file.path(), "is too long: its tensors take {} bytes, but it holds {}", covered, held);
 }
 
+/// Reads as many of an entry's elements as `array` has, from `first` on.
+Tensor read_part(const InputFile& file, const Header& header, const HeaderEntry& entry,
+                 const StoredArray& array, int64_t first = 0) {
+  const std::string who = describe(file.path(), entry.name);
+  Tensor tensor = array.allocate(who);
+  file.read(header.data_start + static_cast<int64_t>(entry.offsets[0]) + first * array.type->bytes,
+            impl(tensor).data(), array.bytes);
+  array.decode(who, tensor, false);
+  return tensor;
+}
+
+/// Calls take(first, values) for runs of an entry's elements that stay in the cache.
+template <class Take>
+void read_in_runs(const InputFile& file, const Header& header, const HeaderEntry& entry, const Take& take) {
+  constexpr int64_t run = 1 << 16;
+  const StoredArray whole = array_of(file.path(), entry);
+  for (int64_t first = 0; first < whole.shape.numel(); first += run) {
+    const uint64_t count[] = {static_cast<uint64_t>(std::min(run, whole.shape.numel() - first))};
+    take(first, read_part(file, header, entry, {file.path(), *whole.type, count}, first));
+  }
+}
+
+LoadReport read_weights(const std::string& path, const nn::Module& model, bool strict) {
+  const InputFile file(path);
+  Header header = read_header(file);
+  check_layout(file, header);
+  StateDict shapes;
+  std::map<std::string, const HeaderEntry*> entries;
+  for (const HeaderEntry& entry : header.entries) {
+    const StoredArray array = array_of(path, entry);
+    shapes[entry.name] = expand(zeros({}, array.type->dtype), array.shape);
+    entries[entry.name] = &entry;
+    // A value that does not fit must be found before the model changes.
+    if (array.type->convert != nullptr) read_in_runs(file, header, entry, [](int64_t, const Tensor&) {});
+  }
+  const auto read = [&](const std::string& key, const Tensor& into) {
+    const HeaderEntry& entry = *entries.at(key);
+    if (!into.is_contiguous()) {
+      into.copy_(read_part(file, header, entry, array_of(path, entry)).to(into.device()));
+      return;
+    }
+    read_in_runs(file, header, entry, [&](int64_t first, const Tensor& values) {
+      narrow(view(into, {-1}), 0, first, values.numel()).copy_(values.to(into.device()));
+    });
+  };
+  return load_weights(path.c_str(), model.state_dict(), shapes, strict, read);
+}
+
 }  // namespace
 
 SafetensorsFile read_safetensors(const std::string& path) {
@@ -90,14 +143,8 @@ SafetensorsFile read_safetensors(const std::string& path) {
     Header header = read_header(file);
     check_layout(file, header);
     SafetensorsFile result{.metadata = std::move(header.metadata)};
-    for (const HeaderEntry& entry : header.entries) {
-      const std::string who = describe(path, entry.name);
-      const StoredArray array = array_of(who, entry);
-      const Tensor tensor = array.allocate(who);
-      file.read(header.data_start + static_cast<int64_t>(entry.offsets[0]), impl(tensor).data(), array.bytes);
-      array.decode(who, tensor, false);
-      result.tensors.emplace(entry.name, tensor);
-    }
+    for (const HeaderEntry& entry : header.entries)
+      result.tensors.emplace(entry.name, read_part(file, header, entry, array_of(path, entry)));
     return result;
   });
 }
@@ -110,6 +157,10 @@ using namespace detail;
 
 std::map<std::string, Tensor> load_safetensors(const std::string& path) {
   return read_safetensors(path).tensors;
+}
+
+LoadReport load_weights(const std::string& path, const nn::Module& model, nn::LoadOptions options) {
+  return within_memory(path, [&] { return read_weights(path, model, options.strict); });
 }
 
 Metadata load_safetensors_metadata(const std::string& path) {

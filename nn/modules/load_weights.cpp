@@ -2,6 +2,7 @@
 #include <spool/core/settings.hpp>
 #include <spool/nn/module.hpp>
 #include <spool/ops/compare.hpp>
+#include <spool/ops/create.hpp>
 #include <spool/ops/reduce.hpp>
 
 #include "core/internal/context.hpp"
@@ -33,12 +34,21 @@ bool values_differ(const Tensor& a, const Tensor& b) {
   return any(ne(first, second) & (eq(first, first) | eq(second, second))).item<bool>();
 }
 
-LoadReport load_weights(const char* who, StateDict target, const StateDict& source, bool strict) {
+}  // namespace
+
+LoadReport load_weights(const char* who, StateDict target, const StateDict& source, bool strict,
+                        const StateReader& read) {
+  const auto values_at = [&](const std::string& key) {
+    if (!read) return source.at(key);
+    Tensor values = empty(source.at(key).shape(), source.at(key).dtype());
+    read(key, values);
+    return values;
+  };
   std::map<decltype(place_of(Tensor())), std::string> loaded_from;
   for (const auto& [key, tensor] : target) {
     if (!source.contains(key)) continue;
     std::string& earlier = loaded_from[place_of(tensor)];
-    if (!earlier.empty() && values_differ(source.at(earlier), source.at(key))) {
+    if (!earlier.empty() && values_differ(values_at(earlier), values_at(key))) {
       warn(who, "\"{}\" and \"{}\" are tied in the model, but differ in the state; the second is kept",
            earlier, key);
     }
@@ -52,7 +62,7 @@ LoadReport load_weights(const char* who, StateDict target, const StateDict& sour
     return !source.contains(entry.first) &&
            (is_batch_count(entry.first) || loaded_from.contains(place_of(entry.second)));
   });
-  load_state(who, target, source, strict);
+  load_state(who, target, source, strict, read);
 
   LoadReport report;
   for (const auto& entry : target) {
@@ -64,7 +74,6 @@ LoadReport load_weights(const char* who, StateDict target, const StateDict& sour
   return report;
 }
 
-}  // namespace
 }  // namespace spool::detail
 
 namespace spool::nn {

@@ -24,7 +24,8 @@ std::string mismatch(const Tensor& target, const Tensor& source) {
 
 }  // namespace
 
-void load_state(const std::string& who, const StateDict& target, const StateDict& source, bool strict) {
+void load_state(const std::string& who, const StateDict& target, const StateDict& source, bool strict,
+                const StateReader& read) {
   const NoGrad no_grad;
   std::string faults;
   std::vector<std::pair<Tensor, Tensor>> copies;
@@ -45,6 +46,12 @@ void load_state(const std::string& who, const StateDict& target, const StateDict
     if (strict && !target.contains(entry.first)) faults += fmt::format("\n  extra key \"{}\"", entry.first);
   }
   if (!faults.empty()) fail(who, "the state does not fit, so nothing was loaded:{}", faults);
+  if (read) {
+    for (const auto& [key, tensor] : target) {
+      if (source.contains(key)) read(key, tensor);
+    }
+    return;
+  }
 
   for (auto& [to, from] : copies) {
     // The source may be the target's own tensors under other names.

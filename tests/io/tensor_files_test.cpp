@@ -1,6 +1,10 @@
+#include <spool/io/checkpoint.hpp>
 #include <spool/io/libsvm.hpp>
 #include <spool/io/tensor_files.hpp>
+#include <spool/nn/containers.hpp>
+#include <spool/nn/layers.hpp>
 #include <spool/ops/create.hpp>
+#include <spool/ops/random.hpp>
 #include <spool/ops/views.hpp>
 
 #include <sys/stat.h>
@@ -254,4 +258,46 @@ TEST_CASE("a save through links to nothing makes the file that they name") {
   CHECK(has_values(io::load_npy(folder / "file"), {1}));
   REQUIRE(symlink("loop", (folder / "loop").c_str()) == 0);
   CHECK(refuses([&] { io::save_npy(folder / "loop", ones({1})); }, {"loop: cannot write"}));
+}
+
+TEST_CASE("load_weights reads a file into a model as load_state_dict would") {
+  const nn::Linear first(300, 300);  // More than one run of elements.
+  nn::Linear tied(300, 300);
+  tied.weight = first.weight;
+  nn::Linear turned(3, 2);
+  turned.weight = transpose(zeros({3, 2}), 0, 1).requires_grad_();
+  const nn::Sequential model(first, tied, turned);
+  StateDict state{{"0.weight", randn({300, 300}).to(DType::f16)},
+                  {"0.bias", randn({300})},
+                  {"1.bias", randn({300}, DType::f64)},
+                  {"2.weight", randn({2, 3})},
+                  {"2.bias", randn({2})}};
+  const ScratchFile file("");
+  io::save_safetensors(file.path, state);
+  CHECK(io::load_weights(file.path, model).missing.empty());
+  const auto holds_state = [&, loaded = state] {
+    for (const auto& [key, values] : loaded)
+      CHECK(model.state_dict().at(key).to_vector<float>() == values.to(DType::f32).to_vector<float>());
+  };
+  holds_state();
+
+  SUBCASE("a file that does not fit changes nothing") {
+    state["0.bias"] = zeros({300});
+    state["2.weight"] = zeros({3, 2});
+    io::save_safetensors(file.path, state);
+    CHECK(refuses([&] { io::load_weights(file.path, model); }, {file.path, "\"2.weight\" has shape [3, 2]"}));
+    const ScratchFile too_large(safetensors(
+        "{" + entry("0.bias", "F32", "300", 0, 1200) + "," + entry("2.bias", "U64", "2", 1200, 1216) + "}",
+        std::string(1200, '\0') + std::string(16, '\xff')));
+    CHECK(refuses([&] { io::load_weights(too_large.path, model, {.strict = false}); }, {"does not fit i64"}));
+    holds_state();
+  }
+  SUBCASE("tied weights that differ are reported, and other keys if it is not strict") {
+    state["1.weight"] = zeros({300, 300});
+    state["other"] = zeros({0});
+    io::save_safetensors(file.path, state);
+    LoadReport report;
+    CHECK(warns([&] { report = io::load_weights(file.path, model, {.strict = false}); }, {"are tied"}));
+    CHECK(report.unexpected == std::vector<std::string>{"other"});
+  }
 }

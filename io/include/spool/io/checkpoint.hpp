@@ -28,6 +28,10 @@ void save_checkpoint(const std::string& path, const Training& training, const Pr
 /// A file that is damaged or does not fit changes nothing. Without an optimizer, only the model is loaded.
 Progress load_checkpoint(const std::string& path, const Training& training);
 
+/// As model.load_state_dict(load_safetensors(path)), but without a second copy of the weights in memory. The
+/// file is checked first; only a disk that fails midway can leave the model partly loaded.
+LoadReport load_weights(const std::string& path, const nn::Module& model, nn::LoadOptions options = {});
+
 struct CheckpointOptions {
   bool resume = false;        ///< Go on from the file, if it is there.
   int64_t every_epochs = 1;   ///< 0 is never.
