@@ -187,6 +187,7 @@ int main(int argc, char** argv) {
   TRY(Product, sharing_tiles);
   TRY(Product, sharing_panels);
   TRY(Product, followed_stride);
+  TRY(Product, many_rows);
   TRY(Product, depth);
   TRY(Product, long_depth);
   TRY(Product, narrow);

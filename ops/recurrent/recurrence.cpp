@@ -53,6 +53,11 @@ struct Sequence {
   int64_t in_output(int64_t t, int64_t row) const {
     return (attrs.time_dim == 0 ? t * batch + row : row * steps + t) * hidden;
   }
+  /// What a row keeps for the step after `t`; null after the last.
+  const float* kept_after(const float* all, int64_t t, int64_t row, bool descends) const {
+    const int64_t next = descends ? t - 1 : t + 1;
+    return all != nullptr && next >= 0 && next < steps ? all + (next * batch + row) * kept : nullptr;
+  }
   /// Starts a state, or its gradient, from an input that may be absent.
   float* start(const float* given, float* state) const {
     given != nullptr ? std::copy_n(given, batch * hidden, state) : std::fill_n(state, batch * hidden, 0.0F);
@@ -87,24 +92,41 @@ T* moved_by(T* array, int64_t offset) {
   return array != nullptr ? array + offset : nullptr;
 }
 
-/// Shares products and rows among workers, who meet after each. Their scratch comes first.
+/// With a copy of the weights, if enough steps repay the third of a nanosecond that each takes.
+Gemm plan_step(const Sequence& s, const GemmShape& shape) {
+  const Gemm as_given(shape), copied = Gemm::for_kept_b(shape);
+  // Even where the form stays, a copy in panels saves about a tenth.
+  const int64_t saved =
+      as_given.nanoseconds - copied.nanoseconds + (copied.b_in_panels ? as_given.nanoseconds / 10 : 0);
+  return s.steps * saved > s.gates * s.hidden / 3 ? copied : as_given;
+}
+
+/// Shares products and rows among workers, who meet after each. Their scratch comes first,
+/// and then any copy of the step's weights.
 class Crew {
  public:
-  Crew(const Sequence& s, const Gemm& step_product)
+  Crew(const Sequence& s, const GemmShape& step_shape)
       : cell(kernels::cell_kernels()[static_cast<size_t>(s.attrs.cell)]),
-        step_(step_product),
-        step_workers_(workers_for(step_product.nanoseconds)) {
-    prepare_for(step_product);
+        step_(plan_step(s, step_shape)),
+        step_workers_(workers_for(step_.nanoseconds)) {
+    prepare_for(step_);
   }
   void prepare_for(const Gemm& gemm) {
     workers_ = std::max({workers_, step_workers_, workers_for(gemm.nanoseconds)});
     bytes_each_ = std::max(bytes_each_, gemm.scratch_bytes);
   }
-  int64_t scratch_bytes() const { return workers_ * bytes_each_; }
+  int64_t scratch_bytes() const { return workers_ * bytes_each_ + step_.kept_b_floats * 4; }
   float* after_scratch(const Buffers& b) const {
     return static_cast<float*>(b.scratch) + scratch_bytes() / 4;
   }
 
+  /// Once a pass: the right factor for multiply_step().
+  const float* step_weights(const Buffers& b, kernels::MatrixStrides strides) const {
+    if (step_.kept_b_floats == 0) return b.in<float>(2);
+    float* copy = after_scratch(b) - step_.kept_b_floats;
+    step_.lay_out_b(b.in<float>(2), strides, copy);
+    return copy;
+  }
   void multiply_step(const Buffers& b, const GemmOperands& operands) const {
     share(step_, step_workers_, b, operands);
   }
@@ -144,21 +166,9 @@ void check_recurrence(const Call& call, ResultTypes& results) {
   if (s.has_c()) results.add({s.batch, s.hidden}, DType::f32);
 }
 
-const float* turn_weights(const float* from, float* to, const Sequence& s) {
-  for (int64_t first = 0; first < s.gates; first += floats_in_line) {
-    const int64_t end = std::min(first + floats_in_line, s.gates);
-    for (int64_t unit = 0; unit < s.hidden; ++unit) {
-      for (int64_t gate = first; gate < end; ++gate)
-        to[unit * s.stride + gate] = from[gate * s.hidden + unit];
-    }
-  }
-  return to;
-}
-
-void run_recurrence(const Sequence& s, const Crew& crew, bool turns, const Buffers& b) {
+void run_recurrence(const Sequence& s, const Crew& crew, const Buffers& b) {
   float *from_state = crew.after_scratch(b), *from_input = from_state + s.batch * s.stride;
-  const float* weights =
-      turns ? turn_weights(b.in<float>(2), from_input + s.stretch * s.batch * s.stride, s) : b.in<float>(2);
+  const float* weights = crew.step_weights(b, {1, s.hidden});
   float* h = s.start(b.in<float>(5), b.out<float>(2));
   float* c = s.has_c() ? s.start(b.in<float>(6), b.out<float>(3)) : nullptr;
   float* all_kept = s.attrs.keeps != 0 ? b.out<float>(1) : nullptr;
@@ -180,7 +190,8 @@ void run_recurrence(const Sequence& s, const Crew& crew, bool turns, const Buffe
         if (live == nullptr || live[place]) {
           return crew.cell.forward(
               {from_input + (within * s.batch + row) * s.stride, from_state + row * s.stride,
-               h + row * s.hidden, moved_by(c, row * s.hidden), output, kept},
+               h + row * s.hidden, moved_by(c, row * s.hidden), output, kept,
+               s.kept_after(all_kept, t, row, descends)},
               s.hidden);
         }
         std::fill_n(output, s.hidden, 0.0F);
@@ -192,16 +203,11 @@ void run_recurrence(const Sequence& s, const Crew& crew, bool turns, const Buffe
 
 void choose_recurrence(const Call& call, Kernel& kernel) {
   const Sequence s(call);
-  const Gemm as_given({s.batch, s.gates, s.hidden, {s.hidden, 1}, {1, s.hidden}, s.stride});
-  const Gemm turned({s.batch, s.gates, s.hidden, {s.hidden, 1}, {s.stride, 1}, s.stride});
-  // Turning the weights once takes about a nanosecond each, which enough steps repay.
-  const bool turns = s.steps * (as_given.nanoseconds - turned.nanoseconds) > s.gates * s.hidden;
-  Crew crew(s, turns ? turned : as_given);
+  Crew crew(s, {s.batch, s.gates, s.hidden, {s.hidden, 1}, {1, s.hidden}, s.stride});
   for (const int64_t rows : s.stretch_rows()) crew.prepare_for(Gemm(s.from_x(rows)));
-  kernel.scratch_bytes =
-      crew.scratch_bytes() + ((1 + s.stretch) * s.batch + (turns ? s.hidden : 0)) * s.stride * 4;
+  kernel.scratch_bytes = crew.scratch_bytes() + (1 + s.stretch) * s.batch * s.stride * 4;
   kernel.multiply_adds = s.steps * s.batch * s.gates * (s.inputs + s.hidden);
-  kernel.set([=](const Buffers& b) { run_recurrence(s, crew, turns, b); });
+  kernel.set([=](const Buffers& b) { run_recurrence(s, crew, b); });
 }
 
 void check_recurrence_backward(const Call& call, ResultTypes& results) {
@@ -237,6 +243,7 @@ void finish_stretch(const Sequence& s, const Crew& crew, const Buffers& b, const
 void run_recurrence_backward(const Sequence& s, const Crew& crew, const Buffers& b) {
   float* of_input = crew.after_scratch(b);
   float* of_state = of_input + (s.has_two_shares() ? s.stretch * s.batch * s.stride : 0);
+  const float* weights = crew.step_weights(b, {s.hidden, 1});
   float* dh = s.start(b.in<float>(5), b.out<float>(4));
   float* dc = s.has_c() ? s.start(b.in<float>(6), b.out<float>(5)) : nullptr;
   const bool* live = b.in<bool>(7);
@@ -249,14 +256,15 @@ void run_recurrence_backward(const Sequence& s, const Crew& crew, const Buffers&
         const int64_t place = t * s.batch + row, gates = (within * s.batch + row) * s.stride;
         if (live == nullptr || live[place]) {
           return crew.cell.backward(
-              {b.in<float>(0) + place * s.kept, moved_by(b.in<float>(4), s.in_output(t, row)),
-               dh + row * s.hidden, moved_by(dc, row * s.hidden), of_input + gates, of_state + gates},
+              {b.in<float>(0) + place * s.kept, s.kept_after(b.in<float>(0), t, row, descends),
+               moved_by(b.in<float>(4), s.in_output(t, row)), dh + row * s.hidden,
+               moved_by(dc, row * s.hidden), of_input + gates, of_state + gates},
               s.hidden);
         }
         for (float* share : {of_input, of_state}) std::fill_n(share + gates, s.gates, 0.0F);
       });
-      crew.multiply_step(
-          b, {.a = of_state + within * s.batch * s.stride, .b = b.in<float>(2), .c = dh, .addend = dh});
+      crew.multiply_step(b,
+                         {.a = of_state + within * s.batch * s.stride, .b = weights, .c = dh, .addend = dh});
     }
     finish_stretch(s, crew, b, stretch, done == 0, of_input, of_state);
   }
@@ -270,7 +278,7 @@ void choose_recurrence_backward(const Call& call, Kernel& kernel) {
           for (size_t i = 0; i < sizes.size(); ++i) std::fill_n(b.out<float>(i + 1), sizes[i], 0.0F);
         });
   }
-  Crew crew(s, Gemm(s.through_weight(s.batch, s.hidden)));
+  Crew crew(s, s.through_weight(s.batch, s.hidden));
   for (const int64_t rows : s.stretch_rows()) {
     for (const GemmShape& shape : {s.through_weight(rows, s.inputs), s.for_weight(rows, s.inputs, s.inputs),
                                    s.for_weight(rows, s.hidden, s.kept), s.for_bias(rows)})

@@ -63,6 +63,7 @@ struct GemmTuning {
   int64_t sharing_tiles = 4;      ///< More rows of tiles than this repay a copy of B.
   int64_t sharing_panels = 2;     ///< More panels than this repay a copy of a transposed A.
   int64_t followed_stride = 256;  ///< The longest between B's rows that the processor fetches ahead.
+  int64_t many_rows = 128;        ///< More than these repay a copy even then: panels have a faster loop.
   // The largest blocks of B.
   int64_t depth = 256;
   int64_t long_depth = 1024;  ///< Where A runs along the depth, and B does too or is narrow.
@@ -86,6 +87,11 @@ struct Gemm {
   /// Whether that is no slower: the depth is one block, and no other form is much faster.
   static bool suits_sink(const GemmShape& sizes);
 
+  /// A plan for a B that serves many runs, each of which takes the copy that lay_out_b() made.
+  static Gemm for_kept_b(const GemmShape& sizes);
+  /// From a B with these strides, into `kept_b_floats` that are aligned to 64 bytes.
+  void lay_out_b(const float* from, MatrixStrides strides, float* to) const;
+
   /// `scratch` holds scratch_bytes, aligned to 64. The parts write disjoint pieces of C, so threads may run
   /// them at once, each with its own scratch. The bits of the result do not depend on `parts`.
   void run(const GemmOperands& operands, void* scratch, int64_t part = 0, int64_t parts = 1) const {
@@ -94,6 +100,7 @@ struct Gemm {
 
   int64_t scratch_bytes = 0;  ///< A multiple of 64.
   int64_t nanoseconds = 0;    ///< A rough estimate, for workers_for().
+  int64_t kept_b_floats = 0;  ///< A multiple of 16.
 
   // The plan, which only the kernel reads.
   void (*form)(const Gemm&, const GemmOperands&, void* scratch, int64_t part, int64_t parts) = nullptr;
@@ -104,6 +111,7 @@ struct Gemm {
   bool turns_result = false;  ///< The sums are C's transpose.
   bool packs_a = false;
   bool packs_b = false;
+  bool b_in_panels = false;  ///< Already, and through all of the depth.
   bool feeds_sink = false;
   bool looks_ahead = false;
 };

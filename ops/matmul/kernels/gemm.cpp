@@ -28,8 +28,8 @@ void drop_idle_strides(GemmShape& shape) {
 bool should_pack_b(const GemmShape& shape, const GemmTuning& tuning) {
   const int64_t rest = shape.n % panel_width;
   if (shape.b.column != 1 || (!has_masked_access<Floats> && rest > 0 && rest < lanes)) return true;
-  const bool streams =
-      4 * lanes == cache_line && shape.b.row % lanes == 0 && shape.b.row <= tuning.followed_stride;
+  const bool streams = 4 * lanes == cache_line && shape.b.row % lanes == 0 &&
+                       shape.b.row <= (shape.m > tuning.many_rows ? panel_width : tuning.followed_stride);
   return shape.m > tuning.sharing_tiles * tile_rows &&
          shape.k * shape.b.row > (streams ? l2_block : l1_block);
 }
@@ -67,12 +67,12 @@ void plan_dots(Gemm& gemm) {
 void plan_outer(Gemm& gemm, const GemmTuning& tuning) {
   const GemmShape& shape = gemm.shape;
   gemm.packs_a = should_pack_a(shape, tuning);
-  gemm.packs_b = should_pack_b(shape, tuning);
+  gemm.packs_b = gemm.kept_b_floats == 0 && should_pack_b(shape, tuning);
   const bool buffered = gemm.turns_result || gemm.feeds_sink;
   int64_t depth = shape.a.column == 1 && (shape.b.column != 1 || shape.n <= tuning.narrow) ? tuning.long_depth
                                                                                            : tuning.depth;
   int64_t width = buffered ? tuning.buffered_width : tuning.width;
-  if (!gemm.packs_b && !buffered && shape.k * shape.n > l2_block) {
+  if (!gemm.packs_b && !gemm.b_in_panels && !buffered && shape.k * shape.n > l2_block) {
     // B comes from afar and is used once: a few long rows at a time are what the prefetcher follows.
     depth = tuning.distant_depth;
     width = tuning.distant_width;
@@ -84,7 +84,7 @@ void plan_outer(Gemm& gemm, const GemmTuning& tuning) {
     width = std::min(width, std::max<int64_t>(block / gemm.depth / panel_width, 1) * panel_width);
   gemm.width = round_up(even_share(shape.n, width), panel_width);
   // Only full tiles of several vectors fetch ahead, and there is no need if L2 holds it all.
-  gemm.looks_ahead = shape.m > tile_rows && shape.n > lanes &&
+  gemm.looks_ahead = !gemm.b_in_panels && shape.m > tile_rows && shape.n > lanes &&
                      gemm.depth * (gemm.width / panel_width) >= tuning.lookahead_steps &&
                      shape.m * (shape.n + shape.k) + shape.k * shape.n > l2_block;
   const bool small = !gemm.packs_a && !gemm.swaps_operands && !gemm.feeds_sink && !gemm.looks_ahead &&
@@ -116,12 +116,34 @@ void plan_gemm(Gemm& gemm, const GemmTuning& tuning) {
   plan_outer(gemm, tuning);
 }
 
+/// One or two rows need tiles that are wider than a panel, and so get plain rows of B.
+void plan_for_kept_b(Gemm& gemm) {
+  GemmShape& shape = gemm.shape;
+  const int64_t columns = round_up(shape.n, std::max<int64_t>(panel_width, 16));
+  shape.b = {columns, 1};
+  gemm.nanoseconds = static_cast<int64_t>(outer_cycles(shape, gemm_tuning) / 3) + 10;
+  gemm.kept_b_floats = shape.k * columns;
+  gemm.b_in_panels = shape.m > 2;
+  if (gemm.b_in_panels) shape.b = {panel_width, shape.k};
+  plan_outer(gemm, gemm_tuning);
+}
+
+void lay_out_kept_b(const Gemm& gemm, const float* from, MatrixStrides strides, float* to) {
+  const GemmShape& shape = gemm.shape;
+  if (gemm.b_in_panels) return pack_panels<panel_width>(from, strides, shape.k, shape.n, to);
+  for (int64_t j = 0; j < shape.n; j += lanes)
+    pack_vector(from + j * strides.column, strides, shape.k, std::min(lanes, shape.n - j), to + j,
+                shape.b.row);
+}
+
 }  // namespace spool::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace spool::kernels {
 HWY_EXPORT(plan_gemm);
+HWY_EXPORT(plan_for_kept_b);
+HWY_EXPORT(lay_out_kept_b);
 
 Gemm::Gemm(const GemmShape& sizes, const GemmTuning& tuning) : shape(sizes) {
   HWY_DYNAMIC_DISPATCH(plan_gemm)(*this, tuning);
@@ -133,6 +155,17 @@ Gemm Gemm::for_sink(const GemmShape& sizes) {
   gemm.feeds_sink = true;
   HWY_DYNAMIC_DISPATCH(plan_gemm)(gemm, gemm_tuning);
   return gemm;
+}
+
+Gemm Gemm::for_kept_b(const GemmShape& sizes) {
+  Gemm gemm;
+  gemm.shape = sizes;
+  HWY_DYNAMIC_DISPATCH(plan_for_kept_b)(gemm);
+  return gemm;
+}
+
+void Gemm::lay_out_b(const float* from, MatrixStrides strides, float* to) const {
+  HWY_DYNAMIC_DISPATCH(lay_out_kept_b)(*this, from, strides, to);
 }
 
 bool Gemm::suits_sink(const GemmShape& sizes) {

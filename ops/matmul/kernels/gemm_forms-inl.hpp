@@ -63,7 +63,8 @@ HWY_NOINLINE void pack_strip(const float* from, int64_t stride, int64_t rows, in
 /// The factors for `columns` of B from `b` on, which are packed into `panels` if the plan says so.
 HWY_INLINE Factors factors_for(const Gemm& gemm, const float* b, int64_t depth, int64_t columns,
                                float* panels) {
-  if (!gemm.packs_b) return {nullptr, gemm.shape.a, b, gemm.shape.b.row, 1, depth};
+  if (!gemm.packs_b)
+    return {nullptr, gemm.shape.a, b, gemm.shape.b.row, gemm.b_in_panels ? gemm.shape.k : 1, depth};
   pack_panels<panel_width>(b, gemm.shape.b, depth, columns, panels);
   return {nullptr, gemm.shape.a, panels, panel_width, depth, depth};
 }

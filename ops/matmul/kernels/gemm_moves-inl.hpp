@@ -176,6 +176,27 @@ HWY_INLINE void pack_turned(const float* from, int64_t stride, int64_t depth, in
   }
 }
 
+/// Copies `count` columns, a vector at most, into whole vectors that are `width` apart.
+HWY_INLINE void pack_vector(const float* from, const MatrixStrides strides, int64_t depth, int64_t count,
+                            float* to, int64_t width) {
+  const Floats d;
+  if (strides.column == 1) {
+    for (int64_t p = 0; p < depth; ++p) {
+      const float* line = from + p * strides.row;
+      hn::Store(count == lanes ? hn::LoadU(d, line) : load_first(d, line, count), d, to + p * width);
+    }
+  } else if (strides.row == 1 && depth >= 4 && count == lanes) {
+    pack_turned(from, strides.column, depth, lanes, to, width);
+  } else if (strides.row == 1 && depth >= 4) {
+    pack_turned(from, strides.column, depth, count, to, width);
+  } else {
+    for (int64_t p = 0; p < depth; ++p) {
+      hn::Store(hn::Zero(d), d, to + p * width);
+      for (int64_t i = 0; i < count; ++i) to[p * width + i] = from[p * strides.row + i * strides.column];
+    }
+  }
+}
+
 /// Copies [depth, columns] into panels of [depth, width]. Columns are padded to a whole vector.
 template <int64_t width>
 HWY_NOINLINE void pack_panels(const float* from, const MatrixStrides strides, int64_t depth, int64_t columns,
@@ -194,25 +215,8 @@ HWY_NOINLINE void pack_panels(const float* from, const MatrixStrides strides, in
     }
   }
   for (; j < columns; j += lanes) {
-    const float* source = from + j * strides.column;
-    float* target = to + j / width * width * depth + j % width;
-    const int64_t count = std::min(lanes, columns - j);
-    if (strides.column == 1) {
-      for (int64_t p = 0; p < depth; ++p) {
-        const float* line = source + p * strides.row;
-        hn::Store(count == lanes ? hn::LoadU(d, line) : load_first(d, line, count), d, target + p * width);
-      }
-    } else if (strides.row == 1 && depth >= 4 && count == lanes) {
-      pack_turned(source, strides.column, depth, lanes, target, width);
-    } else if (strides.row == 1 && depth >= 4) {
-      pack_turned(source, strides.column, depth, count, target, width);
-    } else {
-      for (int64_t p = 0; p < depth; ++p) {
-        hn::Store(hn::Zero(d), d, target + p * width);
-        for (int64_t i = 0; i < count; ++i)
-          target[p * width + i] = source[p * strides.row + i * strides.column];
-      }
-    }
+    pack_vector(from + j * strides.column, strides, depth, std::min(lanes, columns - j),
+                to + j / width * width * depth + j % width, width);
   }
 }
 

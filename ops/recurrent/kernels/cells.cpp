@@ -5,6 +5,7 @@
 #include <hwy/foreach_target.h>
 
 #include "ops/elementwise/kernels/math-inl.hpp"
+#include "ops/internal/kernels/sizes.hpp"
 #include "ops/simd/lines-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -19,6 +20,15 @@ constexpr Lanes<float> floats;
 template <class... Value>
 HWY_INLINE void store_each(Units units, float* to, int64_t hidden, Value... values) {
   if (to != nullptr) ((units.store(values, to), to += hidden), ...);
+}
+
+/// These units' share of a row of `parts` vectors. The processor cannot follow so many interleaved runs
+/// itself.
+HWY_INLINE void fetch_share(Units units, const float* row, int64_t parts) {
+  if (row == nullptr) return;
+  constexpr int64_t per_line = cache_line / 4;
+  for (int64_t at = 0; at < parts * width<float>; at += per_line)
+    __builtin_prefetch(row + parts * units.offset + at, 0, 2);
 }
 
 HWY_INLINE Values gate_sum(Units units, const CellForward& row, int64_t first) {
@@ -47,13 +57,19 @@ void lstm_forward(CellForward row, int64_t hidden) {
     const auto o = sigmoid(floats, gate_sum(units, row, 3 * hidden));
     const auto c_before = units.load(row.c), c = hn::MulAdd(f, c_before, hn::Mul(i, g));
     store_each(units, row.kept, hidden, units.load(row.h), c_before, i, f, g, o);
+    fetch_share(units, row.next_kept, 6);
     units.store(c, row.c);
-    set_h(units, row, hn::Mul(o, tanh(floats, c)));
+    units.store(o, row.h);
+  });
+  // Apart, since one chain through both would be too long for the core to overlap with the next.
+  Run<float>{0, hidden}.each([&](Units units) SPOOL_INLINE_LAMBDA {
+    set_h(units, row, hn::Mul(units.load(row.h), tanh(floats, units.load(row.c))));
   });
 }
 
 void lstm_backward(CellBackward row, int64_t hidden) {
   Run<float>{0, hidden}.each([&](Units units) SPOOL_INLINE_LAMBDA {
+    fetch_share(units, row.next_kept, 6);
     const auto c_before = units.load(row.kept + hidden);
     const auto i = units.load(row.kept + 2 * hidden), f = units.load(row.kept + 3 * hidden);
     const auto g = units.load(row.kept + 4 * hidden), o = units.load(row.kept + 5 * hidden);
@@ -75,12 +91,14 @@ void gru_forward(CellForward row, int64_t hidden) {
     const auto own = units.load(row.from_state + 2 * hidden), h = units.load(row.h);
     const auto n = tanh(floats, hn::MulAdd(r, own, units.load(row.from_input + 2 * hidden)));
     store_each(units, row.kept, hidden, h, r, z, n, own);
+    fetch_share(units, row.next_kept, 5);
     set_h(units, row, hn::MulAdd(z, h, hn::Mul(hn::Sub(repeated(1.0F), z), n)));
   });
 }
 
 void gru_backward(CellBackward row, int64_t hidden) {
   Run<float>{0, hidden}.each([&](Units units) SPOOL_INLINE_LAMBDA {
+    fetch_share(units, row.next_kept, 5);
     const auto r = units.load(row.kept + hidden), z = units.load(row.kept + 2 * hidden);
     const auto n = units.load(row.kept + 3 * hidden), dh = gradient_of_h(units, row);
     const auto dn = through_tanh(n, hn::Mul(dh, hn::Sub(repeated(1.0F), z)));

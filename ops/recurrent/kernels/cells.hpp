@@ -10,12 +10,14 @@ struct CellForward {
   float* h;  ///< Updated, as is the next.
   float* c;
   float* output;
-  float* kept;  ///< May be null.
+  float* kept;             ///< May be null.
+  const float* next_kept;  ///< Of the next step, or null. It is fetched into L2 meanwhile.
 };
 
 /// All but `kept` are gradients.
 struct CellBackward {
   const float* kept;
+  const float* next_kept;
   const float* output;  ///< May be null.
   float* h;             ///< Becomes that of the earlier h, apart from what passes through the product.
   float* c;
