@@ -9,7 +9,7 @@ namespace bench {
 using Layer = std::function<Tensor(const Tensor&)>;
 
 struct Network {
-  int64_t batch = 0, classes = 0;
+  int64_t labels = 0, classes = 0;
   Source source;
   std::vector<Tensor> parameters;
   std::function<Tensor(Source&)> make_input;
@@ -26,6 +26,17 @@ struct Network {
   Layer conv(int64_t in, int64_t out, int64_t k) {
     const Tensor w = parameter({out, in, k, k}, in * k * k), b = parameter({out}, in * k * k);
     return [w, b, k](const Tensor& x) { return spool::conv2d(x, w, b, {.padding = k / 2}); };
+  }
+  /// With batch norm in place of a bias.
+  Layer conv_norm(int64_t in, int64_t out, int64_t k, int64_t stride, int64_t groups = 1) {
+    const Tensor w = parameter({out, in / groups, k, k}, in / groups * k * k);
+    const Tensor gain = spool::ones({out}).requires_grad_(), shift = spool::zeros({out}).requires_grad_();
+    const Tensor means = spool::zeros({out}), variances = spool::ones({out});
+    parameters.insert(parameters.end(), {gain, shift});
+    return [=](const Tensor& x) {
+      const Tensor y = spool::conv2d(x, w, {}, {.stride = stride, .padding = k / 2, .groups = groups});
+      return spool::batch_norm(y, means, variances, gain, shift, {.training = true});
+    };
   }
   Layer norm(int64_t width) {
     const Tensor w = spool::ones({width}).requires_grad_(), b = spool::zeros({width}).requires_grad_();

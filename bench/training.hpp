@@ -10,7 +10,7 @@ void time_steps(const std::string& name, const char* mode, Network& network, Ste
   std::vector<Tensor> inputs, labels;
   for (int i = 0; i < 16; ++i) {
     inputs.push_back(network.make_input(network.source));
-    labels.push_back(network.source.indices({network.batch}, network.classes));
+    labels.push_back(network.source.indices({network.labels}, network.classes));
   }
   // Labels rotate against inputs, so that the loss never reaches zero.
   const auto loss_on = [&](size_t i) { return Tensor(step(inputs[i % 16], labels[i % 15])).item<float>(); };
