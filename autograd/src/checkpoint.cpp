@@ -10,6 +10,7 @@
 #include "core/internal/apply.hpp"
 #include "core/internal/context.hpp"
 #include "core/internal/random_state.hpp"
+#include "ops/internal/elementwise.hpp"
 #include "ops/internal/recomputing.hpp"
 
 namespace spool::detail {
@@ -79,7 +80,7 @@ void give_up_values(Segment& segment) {
 /// A copy that no pass sees through, or a plan would merge the second run into the first and keep its values.
 constexpr Op second_run_op{
     .name = "checkpoint_input",
-    .check = [](const Call& call, ResultTypes& results) { results.add(call.in(0).shape, call.in(0).dtype); },
+    .check = check_like_input,
     .choose =
         [](const Call& call, Kernel& kernel) {
           kernel.set([bytes = static_cast<size_t>(call.in(0).span_bytes())](const Buffers& buffers) {

@@ -7,7 +7,8 @@ namespace spool::detail {
 
 class Plan {
  public:
-  Plan(Recording recording, bool optimize, Arena& arena);
+  /// With the `others` of its step it shares the arena, and the gradients that they leave in the closure.
+  Plan(Recording recording, bool optimize, Arena& arena, std::span<const std::unique_ptr<Plan>> others);
 
   const Recording& recording() const { return recording_; }
   Executable& program() const { return *program_; }
@@ -29,6 +30,8 @@ class Plan {
   bool is_spent() const { return spent_; }
 
  private:
+  /// Null unless the gradient is dense and its leaf is in the closure.
+  const TensorImpl* shareable_leaf(const GradientLeft& left) const;
   Tensor allocate(const Form& form) const;
   bool has_room(const Tensor& tensor, const Form& form) const noexcept;
   void fill(const Tensor& tensor, const Form& form) const noexcept;
@@ -40,7 +43,7 @@ class Plan {
   int threads_;
   std::unique_ptr<Executable> program_;
   /// The tensors that become the gradients left behind. They serve again unless someone has kept them.
-  std::vector<Tensor> gradients_;
+  std::vector<std::shared_ptr<Tensor>> gradients_;
 };
 
 }  // namespace spool::detail

@@ -1,6 +1,7 @@
 #include "compiler/internal/plan.hpp"
 
 #include <spool/core/settings.hpp>
+#include <unordered_map>
 
 #include "compiler/internal/guards.hpp"
 #include "compiler/internal/target.hpp"
@@ -22,13 +23,30 @@ bool is_kept_elsewhere(const Tensor& gradient, const Tensor& leaf) {
 
 }  // namespace
 
-Plan::Plan(Recording recording, bool optimize, Arena& arena)
+Plan::Plan(Recording recording, bool optimize, Arena& arena, std::span<const std::unique_ptr<Plan>> others)
     : recording_(std::move(recording)),
       arena_(arena),
       optimize_(optimize && !recording_.hides_overlap),
       threads_(get_num_threads()),
       program_(target_for(recording_.graph.buffers).prepare(recording_.graph, optimize_, arena_)) {
-  for (const GradientLeft& left : recording_.gradients_left) gradients_.push_back(allocate(left.form));
+  std::unordered_map<const TensorImpl*, std::shared_ptr<Tensor>> existing;
+  for (const std::unique_ptr<Plan>& other : others) {
+    for (size_t i = 0; i < other->gradients_.size(); ++i)
+      existing.emplace(other->shareable_leaf(other->recording_.gradients_left[i]), other->gradients_[i]);
+  }
+  existing.erase(nullptr);
+  for (const GradientLeft& left : recording_.gradients_left) {
+    const auto found = existing.find(shareable_leaf(left));
+    const bool fits = found != existing.end() &&
+                      impl(*found->second).type == program_->graph().outputs[left.form.first_value].type &&
+                      found->second->device() == left.form.device;
+    gradients_.push_back(fits ? found->second : std::make_shared<Tensor>(allocate(left.form)));
+  }
+}
+
+const TensorImpl* Plan::shareable_leaf(const GradientLeft& left) const {
+  const Subject& subject = recording_.subjects[left.subject];
+  return subject.argument || left.form.layout != Layout::strided ? nullptr : &impl(subject.tensor);
 }
 
 void Plan::follow_thread_count() {
@@ -84,10 +102,10 @@ bool Plan::accept(std::span<const Tensor> arguments, bool may_allocate) {
     const Subject& subject = recording_.subjects[left.subject];
     // Without allocating, a leaf's earlier gradient may be overwritten, but never that of another leaf.
     const bool is_taken =
-        (may_allocate || subject.argument) && is_kept_elsewhere(gradients_[i], subject.tensor_in(arguments));
-    if (!is_taken && has_room(gradients_[i], left.form)) continue;
+        (may_allocate || subject.argument) && is_kept_elsewhere(*gradients_[i], subject.tensor_in(arguments));
+    if (!is_taken && has_room(*gradients_[i], left.form)) continue;
     if (!may_allocate) return false;
-    gradients_[i] = allocate(left.form);
+    *gradients_[i] = allocate(left.form);
   }
   return true;
 }
@@ -139,9 +157,9 @@ Outcome Plan::run(std::span<const Tensor> arguments, std::span<const Tensor> out
   leave_host_state(recording_, arguments);
   for (size_t i = 0; i < gradients_.size(); ++i) {
     const GradientLeft& left = recording_.gradients_left[i];
-    fill(gradients_[i], left.form);
+    fill(*gradients_[i], left.form);
     TensorImpl& leaf = impl(recording_.subjects[left.subject].tensor_in(arguments));
-    leaf.grad = left.in_closure.defined() ? left.in_closure : gradients_[i];
+    leaf.grad = left.in_closure.defined() ? left.in_closure : *gradients_[i];
     leaf.grad_dropped &= left.adds;
   }
   return outcome;

@@ -108,7 +108,7 @@ Plan& Step::plan_for(std::span<const Tensor> arguments, const StepFunction& func
 
 Plan& Step::add_plan(Recording recording, std::span<const Tensor> arguments) {
   std::erase_if(plans_, [](const auto& plan) { return is_obsolete(plan->recording()); });
-  auto plan = std::make_unique<Plan>(std::move(recording), options_.optimize, arena_);
+  auto plan = std::make_unique<Plan>(std::move(recording), options_.optimize, arena_, plans_);
   if (!plan->accept(arguments, true))
     fail("compile",
          "the step replaced a tensor's storage while it was recorded, as Module::to() does; do that outside");

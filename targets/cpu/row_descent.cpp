@@ -3,6 +3,7 @@
 
 #include "core/internal/dtypes.hpp"
 #include "core/internal/parallel.hpp"
+#include "ops/internal/elementwise.hpp"
 #include "ops/internal/sparse/kernel_ops.hpp"
 #include "ops/internal/updates.hpp"
 #include "targets/cpu/passes.hpp"
@@ -40,12 +41,11 @@ void choose_row_descent(const Call& call, Kernel& kernel) {
 }
 
 /// (table, rate, and the inputs of spread_rows_op).
-constexpr Op row_descent_op{
-    .name = "sparse_spread_rows+sgd",
-    .check = [](const Call& call, ResultTypes& results) { results.add(call.in(0).shape, call.in(0).dtype); },
-    .choose = choose_row_descent,
-    .updates = 1,
-    .any_length = true};
+constexpr Op row_descent_op{.name = "sparse_spread_rows+sgd",
+                            .check = check_like_input,
+                            .choose = choose_row_descent,
+                            .updates = 1,
+                            .any_length = true};
 
 /// Whether the three parts of the gradient go from `spread` to `update` as they are, and nowhere else.
 bool hands_over_rows(const Graph& graph, const Uses& uses, size_t spread, size_t update) {

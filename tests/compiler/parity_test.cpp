@@ -50,6 +50,23 @@ TEST_CASE("compile: the plans of a step share one arena") {
   CHECK(step.report().total_arena_bytes == largest);
 }
 
+TEST_CASE("compile: the plans of a step share the gradients that they leave, unless one is kept") {
+  const Tensor w = ones({3}).requires_grad_();
+  optim::SGD descent({w}, {.lr = 1});
+  const auto step = compile([&](const Tensor& x) {
+    descent.zero_grad();
+    sum(x * w).backward();
+  });
+  step(ones({2, 3}));
+  const float* first = w.grad().data<float>();
+  step(ones({5, 3}));
+  CHECK(w.grad().data<float>() == first);
+  const Tensor kept = w.grad();
+  step(ones({2, 3}));
+  CHECK(has_values(kept, {5, 5, 5}));
+  CHECK(has_values(w.grad(), {2, 2, 2}));
+}
+
 TEST_CASE("compile: a list of tensors may stand among the arguments, in any length") {
   check_parity([](auto wrap) {
     const auto step = wrap([](const Tensor& first, const std::vector<Tensor>& list, const Tensor& last) {
