@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <future>
+#include <thread>
 
 #include "core/internal/fail.hpp"
 
@@ -16,7 +18,54 @@ constexpr int64_t largest_message = int64_t{1} << 30;
 /// The batch of a rank that is leaving.
 constexpr int64_t after_the_last_batch = INT64_MAX;
 
+/// Published by a rank that ends before its first exchange, and so has no other way to say it.
+constexpr const char* farewell = "spool-rank-has-ended";
+
 pid_t starting_process = 0;
+const std::thread::id main_thread = std::this_thread::get_id();
+
+/// MPI must end on the thread that started it. A worker may be gone by then, so a thread of ours does both.
+/// The result ends MPI.
+std::function<void()> start_mpi() {
+  const auto start = [] {
+    int provided = 0;
+    MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
+  };
+  if (std::this_thread::get_id() == main_thread) return start(), [] { MPI_Finalize(); };
+  std::promise<void> started;
+  const std::future<void> has_started = started.get_future();
+  const auto ending = std::make_shared<std::promise<void>>();
+  const auto keeper = std::make_shared<std::thread>(
+      [start, started = std::move(started), must_end = ending->get_future()]() mutable {
+        start();
+        started.set_value();
+        must_end.wait();
+        MPI_Finalize();
+      });
+  has_started.wait();
+  return [ending, keeper] {
+    ending->set_value();
+    keeper->join();
+  };
+}
+
+/// Whether `call` succeeded. A name that is missing, or a launcher without names, must not end the job.
+template <class Call>
+bool try_name_service(const Call& call) {
+  // The versions of the standard differ in whose handler is called.
+  std::pair<MPI_Comm, MPI_Errhandler> saved[] = {{MPI_COMM_WORLD, {}}, {MPI_COMM_SELF, {}}};
+  for (auto& [communicator, handler] : saved) {
+    MPI_Comm_get_errhandler(communicator, &handler);
+    MPI_Comm_set_errhandler(communicator, MPI_ERRORS_RETURN);
+  }
+  char port[MPI_MAX_PORT_NAME] = "none";
+  const int result = call(farewell, MPI_INFO_NULL, port);
+  for (auto& [communicator, handler] : saved) {
+    MPI_Comm_set_errhandler(communicator, handler);
+    MPI_Errhandler_free(&handler);
+  }
+  return result == MPI_SUCCESS;
+}
 
 }  // namespace
 
@@ -27,7 +76,7 @@ uint64_t fingerprint(std::string_view bytes) {
 }
 
 World& World::get() {
-  // Never destroyed, since leave() needs it.
+  // Never destroyed, since the end of the program needs it.
   static World& world = *new World();
   return world;
 }
@@ -38,35 +87,63 @@ World::World() {
   MPI_Initialized(&started);
   MPI_Finalized(&ended);
   if (ended != 0) fail("mpi", "the program has already called MPI_Finalize");
-  owns_mpi_ = started == 0;
-  if (int provided = 0; owns_mpi_) MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
+  if (started == 0) end_mpi_ = start_mpi();
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
+  MPI_Comm_size(MPI_COMM_WORLD, &size_);
+  tickets_.resize(static_cast<size_t>(size_));
+  counts_.resize(tickets_.size());
+  starts_.resize(tickets_.size());
+  // MPI_Finalize deletes this attribute first, whoever calls it.
+  const auto on_delete = [](MPI_Comm /*self*/, int /*key*/, void* world, void* /*extra*/) {
+    static_cast<World*>(world)->take_leave();
+    return int{MPI_SUCCESS};
+  };
+  int key = 0;
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_delete, &key, nullptr);
+  MPI_Comm_set_attr(MPI_COMM_SELF, key, this);
+  if (started != 0) return;
+  // Starting MPI took all ranks, so all are here.
+  join();
+  starting_process = getpid();
+  // Unlike atexit, this tells the exit status.
+  on_exit(end, this);
+}
+
+bool World::join() noexcept {
+  if (joined_) return true;
   // A communicator of its own keeps these messages apart from the program's.
-  MPI_Comm_dup(MPI_COMM_WORLD, &ranks_);
+  if (joining_ == MPI_REQUEST_NULL) MPI_Comm_idup(MPI_COMM_WORLD, &ranks_, &joining_);
+  double last_look = MPI_Wtime();
+  for (int done = 0; done == 0; MPI_Test(&joining_, &done, MPI_STATUS_IGNORE)) {
+    if (MPI_Wtime() - last_look < 1) continue;
+    if (try_name_service(MPI_Lookup_name)) return false;
+    last_look = MPI_Wtime();
+  }
   MPI_Comm_set_errhandler(ranks_, MPI_ERRORS_ARE_FATAL);
-  MPI_Comm_rank(ranks_, &rank_);
-  MPI_Comm_size(ranks_, &size_);
   MPI_Comm machine = MPI_COMM_NULL;
   MPI_Comm_split_type(ranks_, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
   MPI_Comm_size(machine, &neighbours_);
   MPI_Comm_free(&machine);
-  tickets_.resize(static_cast<size_t>(size_));
-  counts_.resize(tickets_.size());
-  starts_.resize(tickets_.size());
-  starting_process = getpid();
-  // Unlike atexit, this tells the exit status.
-  if (owns_mpi_) on_exit(leave, this);
+  return joined_ = true;
 }
 
-void World::leave(int status, void* world) {
+void World::take_leave() noexcept {
+  batch_ = after_the_last_batch;
+  if (joined_) {
+    meet(0);
+  } else if (size_ > 1) {
+    try_name_service(MPI_Publish_name);
+  }
+}
+
+void World::end(int status, void* world) {
   int ended = 0;
   MPI_Finalized(&ended);
   if (ended != 0 || getpid() != starting_process) return;
-  World& self = *static_cast<World*>(world);
+  const World& self = *static_cast<World*>(world);
   std::fflush(nullptr);
   if (status != 0 && self.size_ > 1) MPI_Abort(self.ranks_, status);
-  self.batch_ = after_the_last_batch;
-  self.meet(0);
-  MPI_Finalize();
+  self.end_mpi_();
 }
 
 void World::begin_batch(double share) {
@@ -75,6 +152,7 @@ void World::begin_batch(double share) {
 }
 
 Fault World::meet(uint64_t purpose, int64_t value) noexcept {
+  if (!join()) return {"mpi", "a rank has ended its program before its first exchange"};
   const Ticket own{batch_, purpose, share_, value};
   const auto rank_of = [&](auto ticket) { return ticket - tickets_.begin(); };
   do {

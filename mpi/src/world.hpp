@@ -4,6 +4,7 @@
 
 #include <mpi.h>
 
+#include <functional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -27,11 +28,12 @@ class World {
     int64_t value;
   };
 
-  /// Starts MPI, unless the program has.
+  /// Starts MPI, unless the program has. In that case it waits for no other rank.
   static World& get();
 
   int rank() const { return rank_; }
   int size() const { return size_; }
+  /// Known from the first meeting on.
   int ranks_on_this_machine() const { return neighbours_; }
   int64_t bytes() const { return bytes_; }
   double share() const { return share_; }
@@ -57,13 +59,18 @@ class World {
 
  private:
   World();
-  static void leave(int status, void* world);
+  /// Waits for all ranks, once. False if one has ended instead.
+  bool join() noexcept;
+  void take_leave() noexcept;
+  static void end(int status, void* world);
 
   MPI_Comm ranks_ = MPI_COMM_NULL;
   int rank_ = 0;
   int size_ = 1;
   int neighbours_ = 1;
-  bool owns_mpi_ = false;
+  MPI_Request joining_ = MPI_REQUEST_NULL;
+  bool joined_ = false;
+  std::function<void()> end_mpi_;  ///< Empty if the program started MPI.
   int64_t batch_ = 0;
   double share_ = 1;
   int64_t bytes_ = 0;

@@ -1,7 +1,7 @@
 # spool::cuda, and the same kernels built for the CPU, which only the tests link.
-set(CMAKE_CUDA_ARCHITECTURES 90 CACHE STRING "The GPUs to build for; newer ones compile the same code at start")
+set(CMAKE_CUDA_ARCHITECTURES "75;80-real;90" CACHE STRING "The GPUs to build for; others compile their code at start")
 enable_language(CUDA)
-find_package(CUDAToolkit 13 REQUIRED)
+find_package(CUDAToolkit 12.6 REQUIRED)
 
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cu)
 file(GLOB shared_sources CONFIGURE_DEPENDS *.cpp)
@@ -39,10 +39,7 @@ if(OpenMP_CXX_FOUND)
   add_library(spool_cuda_on_host STATIC EXCLUDE_FROM_ALL ${shared_objects} ${host_kernels}
                                  ${PROJECT_SOURCE_DIR}/tests/cuda/driver_host.cpp)
   spool_configure(spool_cuda_on_host)
-  list(GET CUDAToolkit_INCLUDE_DIRS 0 toolkit_headers)
   target_include_directories(spool_cuda_on_host PUBLIC include)
-  target_include_directories(spool_cuda_on_host SYSTEM PRIVATE ${toolkit_headers} ${toolkit_headers}/cccl)
-  target_compile_definitions(spool_cuda_on_host PRIVATE THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_OMP)
   target_compile_options(spool_cuda_on_host PRIVATE -O0)
   target_link_libraries(spool_cuda_on_host PUBLIC spool::spool PRIVATE OpenMP::OpenMP_CXX)
   target_link_options(spool_cuda_on_host INTERFACE ${keep_registration})

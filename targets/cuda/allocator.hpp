@@ -1,5 +1,5 @@
 // A cache of device memory. With one stream, a freed block may serve again at once: whatever still uses it
-// was started earlier. Callers hold device_mutex().
+// was started earlier. Callers hold a DeviceScope.
 #pragma once
 #include <spool/cuda.hpp>
 

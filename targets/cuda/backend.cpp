@@ -12,19 +12,19 @@ namespace {
 class CudaBackend final : public Backend {
  public:
   std::byte* allocate(int64_t bytes) override {
-    const std::lock_guard lock(mutex);
+    const DeviceScope scope;
     return allocator.allocate(bytes);
   }
   void release(std::byte* memory, int64_t bytes) noexcept override {
-    const std::lock_guard lock(mutex);
+    const DeviceScope scope;
     allocator.release(memory, bytes);
   }
   void upload(void* to, const void* from, int64_t bytes) override {
-    const std::lock_guard lock(mutex);
+    const DeviceScope scope;
     if (bytes > 0) driver::upload(to, from, bytes);
   }
   void download(void* to, const void* from, int64_t bytes) override {
-    const std::lock_guard lock(mutex);
+    const DeviceScope scope;
     if (bytes > 0) driver::download(to, from, bytes);
   }
 
@@ -32,7 +32,7 @@ class CudaBackend final : public Backend {
 
   void run(const Call& call, const Buffers& buffers) override {
     const KernelFn kernel = kernel_of(call.op);
-    const std::lock_guard lock(mutex);
+    const DeviceScope scope;
     if (!status_) status_ = make_status();
     auto* status = reinterpret_cast<Status*>(status_->data);
     Job job(call, buffers, {.gate = {status, call.op.can_fail ? failed : 0}}, status);
@@ -57,7 +57,8 @@ CudaBackend& the_backend() {
 
 }  // namespace
 
-std::recursive_mutex& device_mutex() { return the_backend().mutex; }
+DeviceScope::DeviceScope() noexcept : lock_(the_backend().mutex), restore_(driver::enter()) {}
+DeviceScope::~DeviceScope() { restore_(); }
 
 /// The library tells the linker to keep this symbol. It runs before the program's own static initializers.
 extern "C" [[gnu::constructor(200)]] void spool_register_cuda() {
@@ -71,21 +72,30 @@ namespace spool::cuda {
 
 using namespace detail::gpu;
 
-bool is_available() { return driver::is_available(); }
-std::string device_name() { return driver::device_name(); }
+bool is_available() { return why_unavailable().empty(); }
+
+std::string why_unavailable() {
+  const DeviceScope scope;
+  return driver::why_unavailable();
+}
+
+std::string device_name() {
+  const DeviceScope scope;
+  return driver::device_name();
+}
 
 void synchronize() {
-  const std::lock_guard lock(device_mutex());
+  const DeviceScope scope;
   driver::synchronize();
 }
 
 MemoryUse memory_use() {
-  const std::lock_guard lock(device_mutex());
+  const DeviceScope scope;
   return the_backend().allocator.use();
 }
 
 void empty_cache() {
-  const std::lock_guard lock(device_mutex());
+  const DeviceScope scope;
   the_backend().allocator.empty_cache();
 }
 

@@ -1,5 +1,5 @@
 // All that only a GPU can do. driver_gpu.cpp calls CUDA and cuBLAS; tests/cuda/driver_host.cpp stands in for
-// them on the CPU, so that everything above can be tested anywhere. Callers hold device_mutex(). Failures are
+// them on the CPU, so that everything above can be tested anywhere. Callers hold a DeviceScope. Failures are
 // thrown.
 #pragma once
 #include <cstddef>
@@ -14,23 +14,40 @@ struct CUstream_st;
 
 namespace spool::detail::gpu {
 
-/// There is one stream, and while it is captured nobody else may use it.
-std::recursive_mutex& device_mutex();
+/// Gives this thread the one stream, which nobody else may use while it is captured. It also makes Spool's GPU the
+/// current one, and keeps Spool's calls from breaking what other code captures. The thread gets its settings back.
+class DeviceScope {
+ public:
+  DeviceScope() noexcept;
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+  ~DeviceScope();
+
+ private:
+  std::lock_guard<std::recursive_mutex> lock_;
+  std::function<void()> restore_;
+};
+
+/// The least compute capability that the kernels were built for, as in 75.
+int least_architecture();
 
 namespace driver {
 
-bool is_available();
+/// For DeviceScope. The result gives the thread its settings back.
+std::function<void()> enter() noexcept;
+/// Empty if there is a GPU to use.
+std::string why_unavailable();
 std::string device_name();
 /// Everything is started on this stream, and so happens in order.
 CUstream_st* stream();
 void synchronize();
-/// Refuses the kernel that was just started, if the driver did.
-void check_launch();
+void launch(const void* kernel, int64_t blocks, int threads, void** arguments);
 
 /// Aligned to 256 bytes. Null if the memory has run out.
 std::byte* allocate(int64_t bytes);
-/// Waits for the device first.
+/// Waits for the stream first.
 void release(std::byte* memory) noexcept;
+/// Both wait for the copy.
 void upload(void* to, const void* from, int64_t bytes);
 void download(void* to, const void* from, int64_t bytes);
 
@@ -49,8 +66,7 @@ struct Gemm {
   };
   int64_t m, n, k, count;
   Factor a, b;
-  float* c;
-  int64_t c_batch_stride;  ///< The columns of one C are adjacent.
+  float* c;  ///< Contiguous.
   std::byte* workspace;
   int64_t workspace_bytes;
 };

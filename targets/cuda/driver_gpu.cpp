@@ -2,16 +2,23 @@
 #include <cuda_runtime_api.h>
 
 #include <algorithm>
+#include <optional>
 
 #include "core/internal/fail.hpp"
 #include "targets/cuda/driver.hpp"
+
+#if CUDART_VERSION < 13000  // which gave the plain names to these forms
+#define cudaStreamUpdateCaptureDependencies cudaStreamUpdateCaptureDependencies_v2
+#undef cudaStreamGetCaptureInfo
+#define cudaStreamGetCaptureInfo cudaStreamGetCaptureInfo_v3
+#endif
 
 namespace spool::detail::gpu::driver {
 namespace {
 
 void require(cudaError_t error, const char* call) {
   if (error == cudaSuccess) return;
-  cudaGetLastError();  // or the next launch would be blamed
+  cudaGetLastError();  // or other code would take it for its own
   fail("cuda", "{} failed: {}", call, cudaGetErrorString(error));
 }
 
@@ -19,12 +26,8 @@ void require(cublasStatus_t status, const char* call) {
   if (status != CUBLAS_STATUS_SUCCESS) fail("cuda", "{} failed: {}", call, cublasGetStatusString(status));
 }
 
-cudaError_t look_for_gpu() {
-  int count = 0;
-  const cudaError_t error = cudaGetDeviceCount(&count);
-  cudaGetLastError();
-  return error == cudaSuccess && count == 0 ? cudaErrorNoDevice : error;
-}
+/// The one that was current when the stream was made.
+std::optional<int> own_device;
 
 /// Its default math mode keeps f32 products in f32: no TF32.
 cublasHandle_t blas() {
@@ -79,19 +82,41 @@ std::shared_ptr<CUgraph_st> capture_graph(const std::vector<Task>& tasks) {
 
 }  // namespace
 
-bool is_available() { return look_for_gpu() == cudaSuccess; }
+std::function<void()> enter() noexcept {
+  // These fail only without a usable GPU, which the next call reports.
+  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+  cudaThreadExchangeStreamCaptureMode(&mode);
+  int before = 0;
+  const bool switches = own_device && cudaGetDevice(&before) == cudaSuccess && before != *own_device;
+  if (switches) cudaSetDevice(*own_device);
+  return [mode, before, switches]() mutable {
+    if (switches) cudaSetDevice(before);
+    cudaThreadExchangeStreamCaptureMode(&mode);
+  };
+}
+
+std::string why_unavailable() {
+  int device = 0, major = 0, minor = 0;
+  cudaError_t error = cudaGetDevice(&device);
+  if (error == cudaSuccess) error = cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device);
+  if (error == cudaSuccess) error = cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, device);
+  if (error != cudaSuccess) return cudaGetErrorString(error);
+  if (10 * major + minor >= least_architecture()) return {};
+  return fmt::format("GPU {} is sm_{}{}, and this build needs sm_{} or later", device, major, minor, least_architecture());
+}
 
 std::string device_name() {
   stream();
   cudaDeviceProp properties{};
-  require(cudaGetDeviceProperties(&properties, 0), "cudaGetDeviceProperties");
+  require(cudaGetDeviceProperties(&properties, own_device.value_or(0)), "cudaGetDeviceProperties");
   return properties.name;
 }
 
 CUstream_st* stream() {
   static cudaStream_t only = [] {
-    if (const cudaError_t error = look_for_gpu(); error != cudaSuccess)
-      fail("cuda", "found no GPU to use: {}", cudaGetErrorString(error));
+    if (const std::string reason = why_unavailable(); !reason.empty())
+      fail("cuda", "found no GPU to use: {}", reason);
+    require(cudaGetDevice(&own_device.emplace()), "cudaGetDevice");
     cudaStream_t made = nullptr;
     require(cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
     return made;
@@ -101,7 +126,11 @@ CUstream_st* stream() {
 
 void synchronize() { require(cudaStreamSynchronize(stream()), "cudaStreamSynchronize"); }
 
-void check_launch() { require(cudaPeekAtLastError(), "a kernel's launch"); }
+// Unlike <<< >>>, this returns its own error, and not the last one of any code in the process.
+void launch(const void* kernel, int64_t blocks, int threads, void** arguments) {
+  const dim3 grid(static_cast<unsigned>(blocks)), block(static_cast<unsigned>(threads));
+  require(cudaLaunchKernel(kernel, grid, block, arguments, 0, stream()), "a kernel's launch");
+}
 
 std::byte* allocate(int64_t bytes) {
   stream();
@@ -117,17 +146,14 @@ std::byte* allocate(int64_t bytes) {
 
 // These fail only while the process ends, or after an error that every later call reports too.
 void release(std::byte* memory) noexcept {
-  cudaDeviceSynchronize();
+  cudaStreamSynchronize(stream());
   cudaFree(memory);
 }
 
 void upload(void* to, const void* from, int64_t bytes) {
-  cudaPointerAttributes source{};
-  require(cudaPointerGetAttributes(&source, from), "cudaPointerGetAttributes");
   require(cudaMemcpyAsync(to, from, static_cast<size_t>(bytes), cudaMemcpyHostToDevice, stream()),
           "cudaMemcpyAsync");
-  // Ordinary memory has been read by now, but memory that the user has pinned is read later.
-  if (source.type != cudaMemoryTypeUnregistered) synchronize();
+  synchronize();  // Even pageable memory may be read later.
 }
 
 void download(void* to, const void* from, int64_t bytes) {
@@ -172,7 +198,7 @@ void multiply(const Gemm& gemm) {
   } else {
     require(cublasSgemmStridedBatched_64(blas(), form(a), form(b), gemm.m, gemm.n, gemm.k, &one, a.data,
                                          a.leading, a.batch_stride, b.data, b.leading, b.batch_stride, &zero,
-                                         gemm.c, gemm.m, gemm.c_batch_stride, gemm.count),
+                                         gemm.c, gemm.m, gemm.m * gemm.n, gemm.count),
             "cublasSgemmStridedBatched");
   }
 }

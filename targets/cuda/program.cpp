@@ -44,7 +44,7 @@ MemoryPlan plan_device_memory(Graph graph, const std::vector<int64_t>& scratch_b
 }  // namespace
 
 DeviceProgram::DeviceProgram(Graph graph) : Executable(std::move(graph)) {
-  const std::lock_guard lock(device_mutex());
+  const DeviceScope scope;
   copies_arguments_ = true;
   // First, so that the host's state is saved if any check of the device follows.
   put_host_work_first(graph_);
@@ -67,7 +67,7 @@ DeviceProgram::DeviceProgram(Graph graph) : Executable(std::move(graph)) {
 
 // Freeing the graph and the signal must not meet another thread's capture.
 DeviceProgram::~DeviceProgram() {
-  const std::lock_guard lock(device_mutex());
+  const DeviceScope scope;
   start_graph_ = nullptr;
   signal_ = nullptr;
 }
@@ -243,7 +243,7 @@ Outcome DeviceProgram::run_parts() {
 }
 
 Outcome DeviceProgram::run() noexcept {
-  const std::lock_guard lock(device_mutex());
+  const DeviceScope scope;
   timed_runs_ += microseconds_.empty() ? 0 : 1;
   try {
     const Outcome outcome = run_parts();
@@ -261,7 +261,7 @@ void DeviceProgram::copy_output(size_t output, void* to) const noexcept {
   const Value& value = graph_.outputs[output];
   if (!is_on_device(value.buffer)) return Executable::copy_output(output, to);
   const Move move{to, address_of(value), value.type.span_bytes()};
-  const std::lock_guard lock(device_mutex());
+  const DeviceScope scope;
   try {
     move_all({}, {&move, 1});
   } catch (const std::exception&) {

@@ -17,7 +17,8 @@ void check_as_on_cpu(const Tensors& inputs, const std::function<Tensors(const Te
 }
 
 TEST_CASE("cuda: a missing GPU gets a clear error" * doctest::skip(cuda::is_available())) {
-  CHECK(refuses([] { zeros({2}).to(gpu); }, {"cuda: found no GPU"}));
+  CHECK(refuses([] { zeros({2}).to(gpu); }, {"cuda: found no GPU", cuda::why_unavailable()}));
+  CHECK(!cuda::why_unavailable().empty());
 }
 
 TEST_CASE("cuda: tensors move there and back, and their gradients follow" * needs_gpu()) {

@@ -8,11 +8,11 @@
 
 namespace spool::detail::gpu::driver {
 
-bool is_available() { return true; }
-std::string device_name() { return "the CPU, through Thrust's OpenMP system"; }
+std::function<void()> enter() noexcept { return [] {}; }
+std::string why_unavailable() { return {}; }
+std::string device_name() { return "the CPU"; }
 CUstream_st* stream() { return nullptr; }
 void synchronize() {}
-void check_launch() {}
 
 std::byte* allocate(int64_t bytes) {
   void* memory = nullptr;
@@ -49,7 +49,7 @@ void multiply(const Gemm& gemm) {
       double total = 0;
       for (int64_t l = 0; l < gemm.k; ++l)
         total += double{at(gemm.a, i % gemm.m, l)} * at(gemm.b, l, i / gemm.m);
-      gemm.c[batch * gemm.c_batch_stride + i] = static_cast<float>(total);
+      gemm.c[batch * gemm.m * gemm.n + i] = static_cast<float>(total);
     }
   }
 }

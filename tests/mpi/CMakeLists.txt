@@ -1,6 +1,8 @@
 add_executable(mpi_ranks ranks.cpp ../support/expect.cpp)
 add_executable(mpi_job job.cpp)
-foreach(program mpi_ranks mpi_job)
+add_executable(mpi_host host.cpp)
+target_link_libraries(mpi_host PRIVATE MPI::MPI_CXX Threads::Threads)
+foreach(program mpi_ranks mpi_job mpi_host)
   spool_configure(${program})
   target_compile_options(${program} PRIVATE -O0)
   target_link_libraries(${program} PRIVATE spool::mpi spool::io doctest::doctest)
@@ -14,7 +16,8 @@ add_test(NAME mpi_without_mpirun COMMAND mpi_ranks)
 foreach(ranks 2 3 4)
   add_test(NAME mpi_${ranks}_ranks COMMAND ${MPIEXEC_EXECUTABLE} -n ${ranks} $<TARGET_FILE:mpi_ranks>)
 endforeach()
-add_test(NAME mpi_endings COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/endings.sh ${MPIEXEC_EXECUTABLE} $<TARGET_FILE:mpi_job>)
+add_test(NAME mpi_endings COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/endings.sh ${MPIEXEC_EXECUTABLE}
+                                  $<TARGET_FILE:mpi_job> $<TARGET_FILE:mpi_host>)
 
 # Open MPI stays on this machine, in shared memory and on loopback; runs as root, as in a container; and shares
 # few cores among more ranks.

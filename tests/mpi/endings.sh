@@ -1,7 +1,7 @@
 #!/bin/bash
-# endings.sh MPIRUN JOB: a job that loses a rank ends promptly and not with 0, and resumes on other ranks.
+# endings.sh MPIRUN JOB HOST: a job that loses a rank ends promptly and not with 0, and resumes on other ranks.
 set -u
-mpirun=$1 job=$2
+mpirun=$1 job=$2 host=$3
 folder=$(mktemp -d)
 trap 'rm -rf "$folder"' EXIT
 
@@ -25,3 +25,9 @@ expect good "in epoch 1" "$job" "$folder/b" live
 expect bad "rank 1 has ended" "$mpirun" -n 2 "$job" "$folder/c" leave
 # As on two machines that do not share the checkpoint's folder.
 expect bad "same checkpoint" "$mpirun" -n 1 "$job" "$folder/c" live : -n 1 "$job" "$folder/none" live
+
+expect good "the sum is 2" "$mpirun" -n 2 "$host" stay
+expect good "rank 1 has ended" "$mpirun" -n 2 "$host" leave
+expect good "ended its program before" "$mpirun" -n 3 "$host" leave_first
+expect good "rank 1 of 2" "$mpirun" -n 2 "$host" one_asks
+expect good "ended by its starter" "$mpirun" -n 2 "$host" worker

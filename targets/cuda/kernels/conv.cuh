@@ -68,41 +68,37 @@ void fold_patches(const LaunchMode& mode, const ConvShape& shape, int64_t count,
   });
 }
 
-/// One group's part of each array, for the images from `first` on.
+/// Each group of each image is one product of a batch, whose factors lie at even distances.
 struct GroupFactors {
-  Factor weight(const float* all, bool transposed) const {
-    return {all + group * shape.group_filters * shape.group_terms, transposed, shape.group_terms, 0};
-  }
   Factor patches(const float* all, bool transposed) const {
-    return {all + patches_start(), transposed, shape.pixels, shape.patch_elements};
+    return {all, transposed, shape.pixels, shape.group_terms * shape.pixels};
   }
-  Factor result(const float* all) const {
-    return {all + result_start(), false, shape.pixels, shape.filters * shape.pixels};
-  }
-  int64_t patches_start() const { return group * shape.group_terms * shape.pixels; }
-  int64_t result_start() const {
-    return (first * shape.filters + group * shape.group_filters) * shape.pixels;
+  Factor result(const float* all) const { return {all, false, shape.pixels, shape.group_filters * shape.pixels}; }
+  /// So the weights of several groups are repeated for each image.
+  Factor weight(Job& job, const float* given, bool transposed) const {
+    if (shape.attrs.groups == 1) return {given, transposed, shape.group_terms, 0};
+    const int64_t size = shape.filters * shape.group_terms, count = shape.images_at_once() * size;
+    auto* repeated = job.scratch<float>(count);
+    for_each(job, count, [=] SPOOL_DEVICE(int64_t i) { repeated[i] = given[i % size]; });
+    return {repeated, transposed, shape.group_terms, shape.group_filters * shape.group_terms};
   }
 
   const ConvShape& shape;
-  int64_t first;
-  int64_t group;
 };
 
 void convolve(Job& job, const ConvShape& shape, const float* images, size_t weight_input) {
-  const float* weight = job.in<float>(weight_input);
+  const GroupFactors of{shape};
+  const Factor weight = of.weight(job, job.in<float>(weight_input), false);
   float* result = job.out<float>();
   const int64_t at_once = shape.images_at_once();
   Products products{shape.group_filters, shape.pixels, shape.group_terms, at_once};
   auto* patches = job.scratch<float>(at_once * shape.patch_elements);
   const std::span<std::byte> workspace = product_workspace(job, products);
   for (int64_t first = 0; first < shape.images; first += at_once) {
-    products.count = std::min(at_once, shape.images - first);
-    unfold_patches(job, shape, products.count, images + first * shape.channels * shape.plane, patches);
-    for (GroupFactors of{shape, first, 0}; of.group < shape.attrs.groups; ++of.group) {
-      multiply(job, products, of.weight(weight, false), of.patches(patches, false),
-               result + of.result_start(), shape.filters * shape.pixels, workspace);
-    }
+    const int64_t count = std::min(at_once, shape.images - first);
+    products.count = count * shape.attrs.groups;
+    unfold_patches(job, shape, count, images + first * shape.channels * shape.plane, patches);
+    multiply(job, products, weight, of.patches(patches, false), result + first * shape.filters * shape.pixels, workspace);
   }
   if (!job.call.has(weight_input + 1)) return;
   const Strided sums{result, job.call.out()};
@@ -113,19 +109,20 @@ void convolve(Job& job, const ConvShape& shape, const float* images, size_t weig
 void run_conv_input_grad(Job& job) {
   const Shape& out = job.call.out().shape;
   const ConvShape shape(job.call.attrs.as<ConvAttrs>(), out[0], out[1], job.call.in(0).shape[1]);
-  const float *result = job.in<float>(0), *weight = job.in<float>(1), *bias = job.in<float>(2);
+  const float *result = job.in<float>(0), *bias = job.in<float>(2);
+  const GroupFactors of{shape};
+  const Factor weight = of.weight(job, job.in<float>(1), true);
   float* images = job.out<float>();
   const int64_t at_once = shape.images_at_once();
   Products products{shape.group_terms, shape.pixels, shape.group_filters, at_once};
   auto* patches = job.scratch<float>(at_once * shape.patch_elements);
   const std::span<std::byte> workspace = product_workspace(job, products);
   for (int64_t first = 0; first < shape.images; first += at_once) {
-    products.count = std::min(at_once, shape.images - first);
-    for (GroupFactors of{shape, first, 0}; of.group < shape.attrs.groups && shape.pixels > 0; ++of.group) {
-      multiply(job, products, of.weight(weight, true), of.result(result), patches + of.patches_start(),
-               shape.patch_elements, workspace);
-    }
-    fold_patches(job, shape, products.count, patches, bias, images + first * shape.channels * shape.plane);
+    const int64_t count = std::min(at_once, shape.images - first);
+    products.count = count * shape.attrs.groups;
+    if (shape.pixels > 0)
+      multiply(job, products, weight, of.result(result + first * shape.filters * shape.pixels), patches, workspace);
+    fold_patches(job, shape, count, patches, bias, images + first * shape.channels * shape.plane);
   }
 }
 
@@ -140,12 +137,11 @@ void convolve_for_weight(Job& job, const ConvShape& shape, const float* images, 
   auto* parts = job.scratch<float>(at_once * size);
   const std::span<std::byte> workspace = product_workspace(job, products);
   for (int64_t first = 0; first < shape.images; first += at_once) {
-    const int64_t count = products.count = std::min(at_once, shape.images - first);
+    const int64_t count = std::min(at_once, shape.images - first);
+    products.count = count * shape.attrs.groups;
     unfold_patches(job, shape, count, images + first * shape.channels * shape.plane, patches);
-    for (GroupFactors of{shape, first, 0}; of.group < shape.attrs.groups; ++of.group) {
-      multiply(job, products, of.result(result), of.patches(patches, true),
-               parts + of.group * products.m * products.n, size, workspace);
-    }
+    const GroupFactors of{shape};
+    multiply(job, products, of.result(result + first * shape.filters * shape.pixels), of.patches(patches, true), parts, workspace);
     for_each(job, size, [=] SPOOL_DEVICE(int64_t i) {
       float total = first > 0 ? weight[i] : 0;
       for (int64_t image = 0; image < count; ++image) total += parts[image * size + i];

@@ -77,7 +77,7 @@ template <class Total, class PartAt, class Finish>
 void fold_lines(Job& job, int64_t lines, int64_t size, int width, const PartAt& part_at,
                 const Finish& finish) {
   using Pass = FoldPass<Total, PartAt, Finish>;
-  constexpr int64_t threads_to_fill_gpu = 1 << 17;
+  width = std::min(width, warp_lanes);  // The chunks bring in the other warps.
   const int64_t most_chunks = parts_of(threads_to_fill_gpu, std::max<int64_t>(lines, 1) * width);
   const int64_t chunk = std::max(int64_t{32} * width, parts_of(size, most_chunks));
   const int64_t chunks = parts_of(size, chunk);

@@ -1,21 +1,20 @@
 // The two ways in which a kernel is started. Under nvcc they reach the GPU; under a host compiler the same
-// bodies run on Thrust's OpenMP system.
+// bodies run on OpenMP's threads.
 #pragma once
-#include <thrust/for_each.h>
-#include <thrust/iterator/counting_iterator.h>
+#include <algorithm>
+#include <cmath>
+#include <cstring>
 
 #include "targets/cuda/driver.hpp"
 #include "targets/cuda/job.hpp"
 
 #ifdef __CUDACC__
-#include <thrust/system/cuda/execution_policy.h>
 #define SPOOL_DEVICE __device__
 #define SPOOL_NOT_INLINED __noinline__
 #define SPOOL_UNROLL _Pragma("unroll")
 // For loops that divide: each copy of a 64-bit division is long.
 #define SPOOL_ROLLED _Pragma("unroll 1")
 #else
-#include <thrust/system/omp/execution_policy.h>
 #define SPOOL_DEVICE
 #define SPOOL_NOT_INLINED
 #define SPOOL_UNROLL
@@ -37,26 +36,51 @@ struct Gated {
   Body body;
 };
 
+inline constexpr int warp_lanes = 32;
+inline constexpr int widest_team = 256;
+inline constexpr int least_block_threads = 128;
+inline constexpr int64_t threads_to_fill_gpu = 1 << 17;
+
+#ifdef __CUDACC__
+template <class Body>
+__global__ void run_each(int64_t count, const Body body) {
+  const int64_t index = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+  if (index < count) body(index);
+}
+#endif
+
 /// Calls `body(i)` for each i below `count`, in any order.
 template <class Body>
 void for_each(const LaunchMode& mode, int64_t count, const Body& body) {
   if (mode.measuring || count == 0) return;
-  const thrust::counting_iterator<int64_t> first(0);
+  Gated<Body> gated{mode.gate, body};
 #ifdef __CUDACC__
-  try {
-    thrust::for_each_n(thrust::cuda::par_nosync.on(driver::stream()), first, count,
-                       Gated<Body>{mode.gate, body});
-  } catch (const thrust::system_error& error) {
-    throw Error(std::string("cuda: a kernel's launch failed: ") + error.what());
-  }
+  constexpr int threads = 2 * least_block_threads;
+  void* arguments[] = {&count, &gated};
+  driver::launch(reinterpret_cast<const void*>(&run_each<Gated<Body>>), parts_of(count, threads), threads, arguments);
 #else
-  thrust::for_each_n(thrust::omp::par, first, count, Gated<Body>{mode.gate, body});
+#pragma omp parallel for
+  for (int64_t i = 0; i < count; ++i) gated(i);
 #endif
 }
 
-inline constexpr int warp_lanes = 32;
+#ifdef __CUDACC__
+/// The `word` of the lane at that distance, in a team of that width.
+__device__ inline int exchange_word(int word, int distance, int width) {
+  if (distance < warp_lanes) {
+    const int lanes = width < warp_lanes ? width : warp_lanes;
+    return __shfl_xor_sync((~0U >> (warp_lanes - lanes)) << (threadIdx.x % warp_lanes / lanes * lanes), word, distance);
+  }
+  __shared__ int words[widest_team];
+  words[threadIdx.x] = word;
+  __syncthreads();
+  word = words[threadIdx.x ^ distance];
+  __syncthreads();
+  return word;
+}
+#endif
 
-/// Threads of one warp that share a line of elements. On the CPU the lanes take turns.
+/// Threads that share a line of elements: some of a warp, or a whole block. On the CPU the lanes take turns.
 struct Team {
   /// The total of `part_at(i)` for each i below `count`, in a fixed order. All lanes call it, and all get it.
   template <class PartAt>
@@ -69,19 +93,18 @@ struct Team {
     };
 #ifdef __CUDA_ARCH__
     Total total = share_of(lane);
-    const unsigned members = (~0U >> (warp_lanes - width)) << (threadIdx.x % warp_lanes - lane);
     SPOOL_ROLLED
     for (int distance = width / 2; distance > 0; distance /= 2) {
       int words[sizeof(Total) / sizeof(int)];
       memcpy(words, &total, sizeof(Total));
-      for (int& word : words) word = __shfl_xor_sync(members, word, distance);
+      for (int& word : words) word = exchange_word(word, distance, width);
       Total other;
       memcpy(&other, words, sizeof(Total));
       total.add(other);
     }
     return total;
 #else
-    Total totals[warp_lanes];
+    std::vector<Total> totals(static_cast<size_t>(width));
     for (int each = 0; each < width; ++each) totals[each] = share_of(each ^ lane);
     for (int distance = width / 2; distance > 0; distance /= 2) {
       for (int each = 0; each < distance; ++each) totals[each].add(totals[each + distance]);
@@ -99,15 +122,15 @@ inline int team_width(int64_t lines, int64_t size, bool elements_are_adjacent = 
   if (!elements_are_adjacent && lines >= 16384) return 1;
   int width = 1;
   while (width < warp_lanes && width < size) width *= 2;
+  // Further warps meet through shared memory, which only long lines repay, and only if few.
+  while (width < widest_team && size >= 32 * width && lines * width < threads_to_fill_gpu) width *= 2;
   return width;
 }
 
 #ifdef __CUDACC__
-inline constexpr int team_block_threads = 128;
-
 template <class Body>
 __global__ void run_teams(int64_t count, int width, const Body body) {
-  const int64_t index = int64_t{blockIdx.x} * (team_block_threads / width) + threadIdx.x / width;
+  const int64_t index = int64_t{blockIdx.x} * (blockDim.x / width) + threadIdx.x / width;
   if (index < count) body(Team{static_cast<int>(threadIdx.x % width), width}, index);
 }
 #endif
@@ -117,9 +140,10 @@ template <class Body>
 void for_each_team(const LaunchMode& mode, int64_t count, int width, const Body& body) {
 #ifdef __CUDACC__
   if (mode.measuring || count == 0) return;
-  const auto blocks = static_cast<unsigned>(parts_of(count * width, team_block_threads));
-  run_teams<<<blocks, team_block_threads, 0, driver::stream()>>>(count, width, Gated<Body>{mode.gate, body});
-  driver::check_launch();
+  Gated<Body> gated{mode.gate, body};
+  const int threads = width > warp_lanes ? width : least_block_threads;
+  void* arguments[] = {&count, &width, &gated};
+  driver::launch(reinterpret_cast<const void*>(&run_teams<Gated<Body>>), parts_of(count * width, threads), threads, arguments);
 #else
   for_each(mode, count, [&](int64_t i) {
     for (int lane = 0; lane < width; ++lane) body(Team{lane, width}, i);

@@ -27,10 +27,10 @@ std::span<std::byte> product_workspace(Job& job, const Products& products) {
 
 /// cuBLAS knows no gate, so `c` must be a temporary.
 void multiply(Job& job, const Products& products, const Factor& a, const Factor& b, float* c,
-              int64_t c_batch_stride, std::span<std::byte> workspace) {
+              std::span<std::byte> workspace) {
   job.multiply_adds += products.m * products.n * products.k * products.count;
   if (job.measuring) return;
-  driver::multiply({products.n, products.m, products.k, products.count, b, a, c, c_batch_stride,
+  driver::multiply({products.n, products.m, products.k, products.count, b, a, c,
                     workspace.data(), static_cast<int64_t>(workspace.size())});
 }
 
@@ -68,7 +68,7 @@ void multiply_inputs(Job& job, const ProductAttrs& attrs) {
   const Factor b = factor_of(job, 1, attrs.transposes_b != 0);
   if (b.batch_stride == 0 && !a.transposed && a.batch_stride == products.m * a.leading)
     products.m *= std::exchange(products.count, 1);
-  multiply(job, products, a, b, c, products.m * products.n, product_workspace(job, products));
+  multiply(job, products, a, b, c, product_workspace(job, products));
 }
 
 void run_product(Job& job) {

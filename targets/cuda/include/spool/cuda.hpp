@@ -5,8 +5,11 @@
 
 namespace spool::cuda {
 
-/// Whether there is a GPU that the driver lets this program use.
+/// Whether there is a GPU that the driver lets this program use, and that the kernels were built for.
 bool is_available();
+/// The reason if there is none, and otherwise empty.
+std::string why_unavailable();
+/// The GPU's model.
 std::string device_name();
 /// Waits for all that has been started on the GPU. Reading a value waits by itself.
 void synchronize();
