@@ -23,6 +23,10 @@ class Rewriter {
     instruction.op = nullptr;
     note_edit();
   }
+  using Insertions = std::vector<std::pair<size_t, Instruction>>;
+  /// Puts each instruction before its place, and those of one place in order. It ends the pass's use of
+  /// places.
+  void insert_before(Insertions insertions);
   /// For a pass that changes operands or the order, but may drop nothing.
   void note_edit() { edited_ = true; }
   /// After an edit, removes what was dropped and forgets the uses.

@@ -58,7 +58,7 @@ class Lifetimes {
     }
   }
 
-  std::vector<Block> blocks;
+  std::vector<ArenaBlock> blocks;
   std::vector<size_t> block_of;
 
  private:

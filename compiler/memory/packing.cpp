@@ -14,30 +14,30 @@ constexpr size_t most_placed_with_care = 400;
 constexpr int most_attempts = 12;
 
 /// Gives each block, in order, the lowest offset at which it fits.
-int64_t place_in_order(std::span<Block*> order) {
-  std::vector<const Block*> by_offset;
+int64_t place_in_order(std::span<ArenaBlock*> order) {
+  std::vector<const ArenaBlock*> by_offset;
   int64_t top = 0;
-  for (Block* block : order) {
+  for (ArenaBlock* block : order) {
     block->offset = 0;
-    for (const Block* placed : by_offset) {
+    for (const ArenaBlock* placed : by_offset) {
       if (placed->last < block->first || block->last < placed->first) continue;
       if (block->offset + block->bytes <= placed->offset) break;
       block->offset = std::max(block->offset, placed->offset + placed->bytes);
     }
-    by_offset.insert(std::ranges::upper_bound(by_offset, block->offset, {}, &Block::offset), block);
+    by_offset.insert(std::ranges::upper_bound(by_offset, block->offset, {}, &ArenaBlock::offset), block);
     top = std::max(top, block->offset + block->bytes);
   }
   return top;
 }
 
 /// Starts with the largest first, and then lets whichever block ends up on top go first.
-int64_t place_with_care(std::span<Block*> order, int64_t good_enough) {
-  std::vector<Block*> best(order.begin(), order.end());
+int64_t place_with_care(std::span<ArenaBlock*> order, int64_t good_enough) {
+  std::vector<ArenaBlock*> best(order.begin(), order.end());
   int64_t best_top = place_in_order(order);
   int64_t top = best_top;
   for (int attempt = 1; attempt < most_attempts && best_top > good_enough; ++attempt) {
     const auto highest =
-        std::ranges::find(order, top, [](const Block* block) { return block->offset + block->bytes; });
+        std::ranges::find(order, top, [](const ArenaBlock* block) { return block->offset + block->bytes; });
     std::rotate(order.begin(), highest, highest + 1);
     top = place_in_order(order);
     if (top < best_top) best.assign(order.begin(), order.end());
@@ -93,12 +93,12 @@ class Gaps {
   std::set<std::pair<int64_t, int64_t>> by_size_;
 };
 
-int64_t place_in_time_order(std::span<Block*> blocks, int64_t floor) {
-  std::ranges::stable_sort(blocks, {}, &Block::first);
-  const auto dies_later = [](const Block* a, const Block* b) { return a->last > b->last; };
-  std::priority_queue<const Block*, std::vector<const Block*>, decltype(dies_later)> alive;
+int64_t place_in_time_order(std::span<ArenaBlock*> blocks, int64_t floor) {
+  std::ranges::stable_sort(blocks, {}, &ArenaBlock::first);
+  const auto dies_later = [](const ArenaBlock* a, const ArenaBlock* b) { return a->last > b->last; };
+  std::priority_queue<const ArenaBlock*, std::vector<const ArenaBlock*>, decltype(dies_later)> alive;
   Gaps gaps(floor);
-  for (Block* block : blocks) {
+  for (ArenaBlock* block : blocks) {
     for (; !alive.empty() && alive.top()->last < block->first; alive.pop())
       gaps.give_back(alive.top()->offset, alive.top()->bytes);
     block->offset = gaps.take(block->bytes);
@@ -109,9 +109,9 @@ int64_t place_in_time_order(std::span<Block*> blocks, int64_t floor) {
 
 }  // namespace
 
-int64_t peak_live_bytes(const std::vector<Block>& blocks) {
+int64_t peak_live_bytes(const std::vector<ArenaBlock>& blocks) {
   std::vector<int64_t> changes;
-  for (const Block& block : blocks) {
+  for (const ArenaBlock& block : blocks) {
     if (changes.size() < block.last + 2) changes.resize(block.last + 2);
     changes[block.first] += block.bytes;
     changes[block.last + 1] -= block.bytes;
@@ -122,12 +122,12 @@ int64_t peak_live_bytes(const std::vector<Block>& blocks) {
   return peak;
 }
 
-int64_t pack(std::vector<Block>& blocks) {
-  std::vector<Block*> by_size;
-  for (Block& block : blocks) {
+int64_t pack(std::vector<ArenaBlock>& blocks) {
+  std::vector<ArenaBlock*> by_size;
+  for (ArenaBlock& block : blocks) {
     if (block.bytes > 0) by_size.push_back(&block);
   }
-  std::ranges::stable_sort(by_size, std::greater(), &Block::bytes);
+  std::ranges::stable_sort(by_size, std::greater(), &ArenaBlock::bytes);
   const std::span all(by_size);
   const size_t careful = std::min(all.size(), most_placed_with_care);
   return place_in_time_order(all.subspan(careful),

@@ -6,15 +6,15 @@
 
 namespace spool::detail {
 
-struct Block {
+struct ArenaBlock {
   int64_t bytes;
   size_t first;  ///< Alive from this instruction to `last`, both included.
   size_t last;
   int64_t offset = 0;
 };
 
-int64_t peak_live_bytes(const std::vector<Block>& blocks);
+int64_t peak_live_bytes(const std::vector<ArenaBlock>& blocks);
 /// Sets the offsets, and returns the bytes needed.
-int64_t pack(std::vector<Block>& blocks);
+int64_t pack(std::vector<ArenaBlock>& blocks);
 
 }  // namespace spool::detail

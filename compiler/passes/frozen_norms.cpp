@@ -111,14 +111,12 @@ void fold_frozen_norm_gradients(Rewriter& rewriter) {
     if (const auto match = norm_gradient_of(graph, rewriter.uses(), place))
       found.emplace(match->last_sum, *match);
   }
-  if (found.empty()) return;
-  std::map<size_t, std::vector<Instruction>> added;
-  for (const auto& [place, match] : found) added[place] = fold_norm_gradient(graph, match);
-  for (auto entry = added.rbegin(); entry != added.rend(); ++entry) {
-    graph.code.insert(graph.code.begin() + static_cast<std::ptrdiff_t>(entry->first), entry->second.begin(),
-                      entry->second.end());
+  Rewriter::Insertions added;
+  for (const auto& [place, match] : found) {
+    for (Instruction& instruction : fold_norm_gradient(graph, match))
+      added.emplace_back(place, std::move(instruction));
   }
-  rewriter.note_edit();
+  rewriter.insert_before(std::move(added));
 }
 
 }  // namespace spool::detail

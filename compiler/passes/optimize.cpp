@@ -11,6 +11,20 @@ bool Rewriter::settle() {
   return true;
 }
 
+void Rewriter::insert_before(Insertions insertions) {
+  if (insertions.empty()) return;
+  std::ranges::stable_sort(insertions, {}, &Insertions::value_type::first);
+  std::vector<Instruction> code;
+  code.reserve(graph.code.size() + insertions.size());
+  auto next = insertions.begin();
+  for (size_t place = 0; place <= graph.code.size(); ++place) {
+    for (; next != insertions.end() && next->first == place; ++next) code.push_back(std::move(next->second));
+    if (place < graph.code.size()) code.push_back(std::move(graph.code[place]));
+  }
+  graph.code = std::move(code);
+  note_edit();
+}
+
 Instruction* Rewriter::sole_follower(const Value& value) {
   const std::optional<size_t> place = uses().sole_consumer(value.buffer);
   if (!place || graph.code[*place].op == nullptr || !graph.covers_buffer(value)) return nullptr;

@@ -9,11 +9,11 @@
 #include <cstring>
 #include <set>
 
-#include "" nn / internal / state.hpp ""
 #include "core/internal/tensor_impl.hpp"
 #include "io/internal/file.hpp"
 #include "io/src/json.hpp"
 #include "io/src/stored_type.hpp"
+#include "nn/internal/state.hpp"
 
 namespace spool::detail {
 namespace {
@@ -129,7 +129,7 @@ LoadReport read_weights(const std::string& path, const nn::Module& model, bool s
       return;
     }
     read_in_runs(file, header, entry, [&](int64_t first, const Tensor& values) {
-      narrow(view(into, {-1}), 0, first, values.numel()).copy_(values.to(into.device()));
+      slice(into.view({-1}), 0, first, first + values.numel()).copy_(values.to(into.device()));
     });
   };
   return load_weights(path.c_str(), model.state_dict(), shapes, strict, read);

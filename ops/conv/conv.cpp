@@ -172,17 +172,17 @@ ConvAttrs attrs_for(const char* who, Size2d image, Size2d window, const Conv2dOp
 
 constexpr Op conv_op{.name = "conv2d",
                      .check = check_conv,
-                     .choose = choose_conv,
+                     .choose = choose_conv<ConvPass::forward>,
                      .backward = conv_backward,
                      .saves_inputs = bits(0, 1)};
 constexpr Op conv_input_grad_op{.name = "conv_transpose2d",
                                 .check = check_input_grad,
-                                .choose = choose_conv_input_grad,
+                                .choose = choose_conv<ConvPass::input_grad>,
                                 .backward = input_grad_backward,
                                 .saves_inputs = bits(0, 1)};
 constexpr Op conv_weight_grad_op{.name = "conv2d_weight_grad",
                                  .check = check_weight_grad,
-                                 .choose = choose_conv_weight_grad,
+                                 .choose = choose_conv<ConvPass::weight_grad>,
                                  .backward = weight_grad_backward,
                                  .saves_inputs = bits(0, 1)};
 const OpRegistration conv_ops{&conv_op, &conv_input_grad_op, &conv_weight_grad_op};

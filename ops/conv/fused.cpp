@@ -52,13 +52,18 @@ struct ChunkedConv {
   int workers;
 };
 
-void check_activated_conv(const Call& call, ResultTypes& results) {
-  conv_op.check({call.op, FusedConv::of(call.attrs).conv, call.inputs, call.results}, results);
+void check_fused_conv(const Call& call, ResultTypes& results) {
+  const FusedConv& fused = FusedConv::of(call.attrs);
+  const Op* const plain[] = {&conv_op, &conv_input_grad_op, &conv_weight_grad_op};
+  plain[static_cast<size_t>(fused.pass)]->check({call.op, fused.conv, call.inputs, call.results}, results);
 }
 
-void choose_activated_conv(const Call& call, Kernel& kernel) {
+void choose_fused_conv(const Call& call, Kernel& kernel) {
   const FusedConv& fused = FusedConv::of(call.attrs);
-  choose_conv_then({call.op, fused.conv, call.inputs, call.results}, fused.activation, kernel);
+  ConvJob job = conv_job(fused.pass, fused.conv, call);
+  job.image_in_lanes = fused.image_in_lanes;
+  job.result_in_lanes = fused.result_in_lanes;
+  choose_conv_job(job, call.out().dtype, fused.activation, kernel);
 }
 
 void check_conv_and_pool(const Call& call, ResultTypes& results) {
@@ -133,18 +138,24 @@ Attrs FusedConv::attrs() const {
 const FusedConv& FusedConv::of(const Attrs& attrs) { return *attrs.as<const FusedConv*>(); }
 
 constexpr Op activated_conv_op{
-    .name = "conv2d+activation", .check = check_activated_conv, .choose = choose_activated_conv};
+    .name = "conv2d+activation", .check = check_fused_conv, .choose = choose_fused_conv};
+constexpr Op conv_in_lanes_ops[3]{
+    {.name = "conv2d_in_lanes", .check = check_fused_conv, .choose = choose_fused_conv},
+    {.name = "conv_transpose2d_in_lanes", .check = check_fused_conv, .choose = choose_fused_conv},
+    {.name = "conv2d_weight_grad_in_lanes", .check = check_fused_conv, .choose = choose_fused_conv}};
 constexpr Op conv_and_pool_op{
     .name = "conv2d+max_pool2d", .check = check_conv_and_pool, .choose = choose_conv_and_pool};
 constexpr Op unpool_and_weight_grad_op{.name = "max_unpool2d+conv2d_weight_grad",
                                        .check = check_unpool_and_weight_grad,
                                        .choose = choose_unpool_and_weight_grad};
 
-bool suits_pooling_in_scratch(const ConvAttrs& attrs, const Operand& image, const Operand& result) {
+bool suits_pooling_in_scratch(ConvPass pass, const ConvAttrs& attrs, const Operand& image,
+                              const Operand& result) {
   const int64_t batch = result.shape[0];
   // Threads need several chunks.
   return result.dtype == DType::f32 && batch >= 4 &&
-         !suits_depthwise(Correlation::forward(attrs, batch, image.shape[1], result.shape[1]), result.dtype);
+         fastest_method({Correlation::forward(attrs, batch, image.shape[1], result.shape[1]), pass}).method ==
+             ConvMethod::packed;
 }
 
 }  // namespace spool::detail

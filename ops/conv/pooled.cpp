@@ -75,7 +75,7 @@ struct PooledPlan {
         *next++ = static_cast<int32_t>(y * layout.pitch + x * layout.depth);
       }
     }
-    return {slots, layout.plane()};
+    return {slots, layout.plane(), layout.plane()};
   }
   kernels::PooledShape shape_for(float* image) const {
     const ConvAttrs& attrs = layout.attrs;
@@ -127,6 +127,7 @@ void choose_input_grad(const Call& call, Kernel& kernel) {
       const kernels::PooledShape shape = plan.shape_for(image);
       const kernels::LaneImage slots = plan.slots_for(image);
       const int64_t lanes = layout.kernels->lanes;
+      kernels::Pacer pacer;
       for (int64_t i = begin; i < end; ++i) {
         const int64_t at = i * plan.filters * plan.winners;
         std::fill_n(image, layout.size, 0.0F);
@@ -135,7 +136,7 @@ void choose_input_grad(const Call& call, Kernel& kernel) {
         float* out = buffers.out<float>() + i * layout.channels * layout.plane();
         for (int64_t first = 0; first < layout.channels; first += lanes) {
           layout.kernels->from_lanes(slots, std::min(lanes, layout.channels - first), image + first,
-                                     out + first * layout.plane());
+                                     out + first * layout.plane(), pacer);
         }
       }
     });
@@ -160,11 +161,12 @@ void choose_weight_grad(const Call& call, Kernel& kernel) {
       std::fill_n(image, layout.size, 0.0F);
       return [&, image, shape = plan.shape_for(image), slots = plan.slots_for(image)](int64_t i, float* sum) {
         const int64_t lanes = layout.kernels->lanes;
+        kernels::Pacer pacer;
         const float* in = buffers.in<float>(2) + i * layout.channels * layout.plane();
         // The last channels go first, since their vector may spill into the next pixel.
         for (int64_t first = (layout.channels - 1) / lanes * lanes; first >= 0; first -= lanes) {
           layout.kernels->to_lanes(slots, std::min(lanes, layout.channels - first),
-                                   in + first * layout.plane(), image + first);
+                                   in + first * layout.plane(), image + first, pacer);
         }
         const int64_t at = i * plan.filters * plan.winners;
         layout.kernels->add_to_filters(shape, buffers.in<float>(0) + at, buffers.in<int32_t>(1) + at, image,

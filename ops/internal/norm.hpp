@@ -23,6 +23,21 @@ extern const Op batch_norm_op;
 /// For the batch's own statistics. Inputs: dy, x, weight, mean, variance. Results: dx, dweight, dbias.
 extern const Op batch_norm_backward_op;
 
+/// For the CPU's plans: those two on f32, merged with their neighbours. Neither has a backward rule.
+struct FusedNormAttrs {
+  double eps;
+  int64_t lanes = 0;  ///< If not 0, images are [batch, channels / lanes, height, width, lanes].
+  int64_t clamps = 0;
+  double low = 0, high = 0;  ///< An infinite `high` stands for relu.
+};
+/// A sixth input, if present, is added before the clamp.
+extern const Op fused_batch_norm_op;
+/// If it `clamps`, dy is that of the clamp's result, and a sixth input is the norm's bias.
+extern const Op fused_batch_norm_backward_op;
+/// (filters, their optional bias, then inputs 1 to 4 of batch_norm_op) -> filters and bias that do the norm
+/// too.
+extern const Op fold_batch_norm_op;
+
 /// `parameter`, which may be undefined, in `dtype`. Refuses another shape, and integers.
 Tensor norm_parameter(const char* who, const char* role, const Tensor& parameter, const Shape& shape,
                       DType dtype);

@@ -6,10 +6,12 @@
 #include <spool/ops/views.hpp>
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/internal/apply.hpp"
 #include "core/internal/dtypes.hpp"
 #include "core/internal/parallel.hpp"
+#include "ops/internal/kernels/sizes.hpp"
 #include "ops/internal/norm.hpp"
 #include "ops/internal/recomputing.hpp"
 #include "ops/internal/reduce.hpp"
@@ -28,55 +30,129 @@ void add_results(const Call& call, ResultTypes& results, bool two_per_channel) {
 void check_batch_norm(const Call& call, ResultTypes& results) { add_results(call, results, !call.has(3)); }
 void check_batch_norm_backward(const Call& call, ResultTypes& results) { add_results(call, results, true); }
 
-/// Shares out the channels. Without planes they lie side by side, and go in bands that fill cache lines.
+FusedNormAttrs settings_of_norm(const Call& call) {
+  const bool fused = &call.op == &fused_batch_norm_op || &call.op == &fused_batch_norm_backward_op;
+  return fused ? call.attrs.as<FusedNormAttrs>() : FusedNormAttrs{call.attrs.as<BatchNormAttrs>().eps};
+}
+
+/// Shares out a norm's two passes.
 class ChannelShares {
  public:
-  explicit ChannelShares(const Operand& x) : workers_(workers_for(x.numel / 3)) {
+  ChannelShares(const Operand& x, int64_t lanes) : workers_(workers_for(x.numel / 3)) {
     const AroundDim extent(x.shape, 1);
-    layout_ = {extent.outer, extent.size, extent.inner};
+    // Channels without planes lie side by side, and go in bands that fill cache lines.
+    band_ = lanes != 0 ? lanes : extent.inner == 1 ? 32 : 1;
+    const int64_t sample_bytes = std::max<int64_t>(4 * band_ * extent.inner, 1);
+    const int64_t samples = even_share(extent.outer, kernels::l1_share / sample_bytes);
+    layout_ = {extent.outer,
+               extent.size,
+               extent.inner,
+               lanes != 0,
+               std::max<int64_t>(divide_up(extent.outer, samples), 1),
+               samples};
   }
-  template <class Body>
-  void run(const Body& body) const {
-    const int64_t band = layout_.plane == 1 ? 32 : 1;
-    parallel_for(workers_, (layout_.channels + band - 1) / band, [&](int64_t begin, int64_t end, int) {
-      body(layout_, begin * band, std::min(layout_.channels, end * band));
+  int64_t sums() const { return 2 * layout_.parts * layout_.channels; }
+
+  template <class First, class Second>
+  void run(const First& first, const Second& second) const {
+    const int64_t bands = divide_up(layout_.channels, band_), channels = layout_.channels;
+    if (bands % workers_ == 0 || bands >= layout_.parts) {
+      // The second pass then finds a band in the cache.
+      return parallel_for(workers_, bands, [&](int64_t begin, int64_t end, int) {
+        for (int64_t i = begin; i < end; ++i) {
+          const kernels::ChannelBlock block{i * band_, std::min(channels, (i + 1) * band_), 0, layout_.parts};
+          first(layout_, block);
+          second(layout_, block);
+        }
+      });
+    }
+    parallel_for(workers_, layout_.parts, [&](int64_t begin, int64_t end, int) {
+      first(layout_, {0, channels, begin, end});
+    });
+    parallel_for(workers_, layout_.parts, [&](int64_t begin, int64_t end, int) {
+      second(layout_, {0, channels, begin, end});
     });
   }
 
  private:
   kernels::ChannelLayout layout_{};
   int workers_;
+  int64_t band_;
 };
 
+template <class T>
+kernels::NormEpilogue<T> epilogue_of_norm(const FusedNormAttrs& attrs, const T* addend) {
+  return {addend, attrs.clamps != 0, static_cast<T>(attrs.low), static_cast<T>(attrs.high)};
+}
+
 void choose_batch_norm(const Call& call, Kernel& kernel) {
-  const ChannelShares shares(call.in(0));
-  const bool measure = !call.has(3);
+  const FusedNormAttrs attrs = settings_of_norm(call);
+  const ChannelShares shares(call.in(0), attrs.lanes);
+  const bool measures = !call.has(3), adds = call.has(5);
   visit_floating(call.in(0).dtype, [&]<class T>(T) {
-    const auto eps = static_cast<T>(call.attrs.as<BatchNormAttrs>().eps);
-    kernel.set([=, run = kernels::norm_kernels(T{}).channels](const Buffers& b) {
-      void* const* statistics = measure ? b.results + 1 : b.inputs + 3;
+    kernel.scratch_bytes = measures ? shares.sums() * int64_t{sizeof(T)} : 0;
+    kernel.set([=, run = &kernels::norm_kernels(T{})](const Buffers& b) {
+      void* const* statistics = measures ? b.results + 1 : b.inputs + 3;
       const kernels::NormForward<T> arrays{b.in<T>(0),
                                            b.in<T>(1),
                                            b.in<T>(2),
                                            b.out<T>(0),
                                            static_cast<T*>(statistics[0]),
                                            static_cast<T*>(statistics[1]),
-                                           eps};
+                                           static_cast<T>(attrs.eps)};
+      const auto epilogue = epilogue_of_norm(attrs, adds ? b.in<T>(5) : nullptr);
+      T* const sums = measures ? static_cast<T*>(b.scratch) : nullptr;
       shares.run(
-          [&](const auto& layout, int64_t begin, int64_t end) { run(arrays, measure, layout, begin, end); });
+          [&](const auto& layout, kernels::ChannelBlock block) {
+            if (measures) run->measure(arrays.x, layout, block, sums);
+          },
+          [&](const auto& layout, kernels::ChannelBlock block) {
+            run->normalize(arrays, epilogue, layout, block, sums);
+          });
     });
   });
 }
 
 void choose_batch_norm_backward(const Call& call, Kernel& kernel) {
-  const ChannelShares shares(call.in(0));
+  const FusedNormAttrs attrs = settings_of_norm(call);
+  const ChannelShares shares(call.in(0), attrs.lanes);
+  const bool has_bias = call.has(5);
   visit_floating(call.in(0).dtype, [&]<class T>(T) {
-    const auto eps = static_cast<T>(call.attrs.as<BatchNormAttrs>().eps);
-    kernel.set([=, run = kernels::norm_kernels(T{}).channels_backward](const Buffers& b) {
-      const kernels::NormBackward<T> arrays{b.in<T>(0),  b.in<T>(1),  b.in<T>(2),  b.in<T>(3), b.in<T>(4),
-                                            b.out<T>(0), b.out<T>(1), b.out<T>(2), eps};
-      shares.run([&](const auto& layout, int64_t begin, int64_t end) { run(arrays, layout, begin, end); });
+    kernel.scratch_bytes = shares.sums() * int64_t{sizeof(T)};
+    kernel.set([=, run = &kernels::norm_kernels(T{})](const Buffers& b) {
+      const kernels::NormBackward<T> arrays{b.in<T>(0),  b.in<T>(1),  b.in<T>(2),
+                                            b.in<T>(3),  b.in<T>(4),  b.out<T>(0),
+                                            b.out<T>(1), b.out<T>(2), static_cast<T>(attrs.eps)};
+      const auto pass = [&](auto function) {
+        return [&, function](const kernels::ChannelLayout& layout, kernels::ChannelBlock block) {
+          function(arrays, has_bias ? b.in<T>(5) : nullptr, epilogue_of_norm<T>(attrs, nullptr), layout,
+                   block, static_cast<T*>(b.scratch));
+        };
+      };
+      shares.run(pass(run->sum_gradients), pass(run->spread_gradients));
     });
+  });
+}
+
+void check_fold_batch_norm(const Call& call, ResultTypes& results) {
+  results.add(call.in(0).shape, DType::f32);
+  results.add({call.in(0).shape[0]}, DType::f32);
+}
+
+void choose_fold_batch_norm(const Call& call, Kernel& kernel) {
+  const int64_t filters = call.in(0).shape[0], size = call.in(0).numel / filters;
+  kernel.set([=, eps = static_cast<float>(call.attrs.as<BatchNormAttrs>().eps)](const Buffers& b) {
+    for (int64_t f = 0; f < filters; ++f) {
+      const auto of = [&](size_t input, float absent) {
+        return b.inputs[input] != nullptr ? b.in<float>(input)[f] : absent;
+      };
+      const float gain = of(2, 1) / std::sqrt(of(5, 1) + eps);
+      const float* const from = b.in<float>(0) + f * size;
+      float* const to = b.out<float>(0) + f * size;
+#pragma omp simd
+      for (int64_t i = 0; i < size; ++i) to[i] = from[i] * gain;
+      b.out<float>(1)[f] = (of(1, 0) - of(4, 0)) * gain + of(3, 0);
+    }
   });
 }
 
@@ -174,6 +250,13 @@ constexpr Op batch_norm_backward_op{.name = "batch_norm_backward",
                                     .check = check_batch_norm_backward,
                                     .choose = choose_batch_norm_backward,
                                     .decompose = decompose_batch_norm_backward};
+constexpr Op fused_batch_norm_op{
+    .name = "fused_batch_norm", .check = check_batch_norm, .choose = choose_batch_norm};
+constexpr Op fused_batch_norm_backward_op{.name = "fused_batch_norm_backward",
+                                          .check = check_batch_norm_backward,
+                                          .choose = choose_batch_norm_backward};
+constexpr Op fold_batch_norm_op{
+    .name = "fold_batch_norm", .check = check_fold_batch_norm, .choose = choose_fold_batch_norm};
 
 }  // namespace spool::detail
 

@@ -15,7 +15,7 @@ Instruction* plain_follower(Rewriter& rewriter, const Value& value) {
 void take_in_pool(Rewriter& rewriter, Instruction& conv, FusedConv& fused) {
   Instruction* pool = plain_follower(rewriter, conv.results[0]);
   if (pool == nullptr || pool->op != &max_pool_op || pool->inputs[0] != conv.results[0] ||
-      !suits_pooling_in_scratch(fused.conv, conv.inputs[0].type, conv.results[0].type)) {
+      !suits_pooling_in_scratch(ConvPass::forward, fused.conv, conv.inputs[0].type, conv.results[0].type)) {
     return;
   }
   fused.max_pool = pool->attrs.as<PoolAttrs>();

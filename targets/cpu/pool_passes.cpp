@@ -107,7 +107,7 @@ std::optional<Instruction> reading_pooled(Instruction reader, const Instruction&
   reader.op = for_input ? &pooled_input_grad_op : &pooled_weight_grad_op;
   reader.inputs = {pooled, unpool.inputs[1], other};
   if (pooled_is_faster(*reader.op, conv, other.type.shape[1], pooled.type)) return reader;
-  if (for_input || !suits_pooling_in_scratch(conv, other.type, spread.type)) return {};
+  if (for_input || !suits_pooling_in_scratch(ConvPass::weight_grad, conv, other.type, spread.type)) return {};
   reader.op = &unpool_and_weight_grad_op;
   reader.attrs = FusedConv{conv, unpool.attrs.as<PoolAttrs>()}.attrs();
   return reader;

@@ -160,11 +160,13 @@ class CpuTarget final : public DeviceTarget {
     return !has_epilogue(*instruction.op) || instruction.results[0].type.dtype == DType::f32;
   }
   void before_fusion(Rewriter& rewriter) const override {
-    for (const auto pass : {move_activations_behind_pools, skip_unpooling, fuse_into_convolutions})
+    for (const auto pass : {move_activations_behind_pools, skip_unpooling, fold_norms_into_filters,
+                            fuse_into_batch_norms, fuse_into_convolutions})
       rewriter.run(pass);
   }
   void after_fusion(Rewriter& rewriter) const override {
-    for (const auto pass : {fuse_row_descent, fuse_product_permutes}) rewriter.run(pass);
+    for (const auto pass : {fuse_row_descent, fuse_product_permutes, keep_images_in_lanes})
+      rewriter.run(pass);
   }
   std::unique_ptr<Executable> make_executable(Graph graph, Arena& arena) const override {
     return std::make_unique<Program>(std::move(graph), arena);

@@ -14,8 +14,9 @@ struct CUstream_st;
 
 namespace spool::detail::gpu {
 
-/// Gives this thread the one stream, which nobody else may use while it is captured. It also makes Spool's GPU the
-/// current one, and keeps Spool's calls from breaking what other code captures. The thread gets its settings back.
+/// Gives this thread the one stream, which nobody else may use while it is captured. It also makes Spool's
+/// GPU the current one, and keeps Spool's calls from breaking what other code captures. The thread gets its
+/// settings back.
 class DeviceScope {
  public:
   DeviceScope() noexcept;

@@ -102,7 +102,8 @@ std::string why_unavailable() {
   if (error == cudaSuccess) error = cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, device);
   if (error != cudaSuccess) return cudaGetErrorString(error);
   if (10 * major + minor >= least_architecture()) return {};
-  return fmt::format("GPU {} is sm_{}{}, and this build needs sm_{} or later", device, major, minor, least_architecture());
+  return fmt::format("GPU {} is sm_{}{}, and this build needs sm_{} or later", device, major, minor,
+                     least_architecture());
 }
 
 std::string device_name() {

@@ -1,11 +1,12 @@
 // The passes for convolutions and pooling, each alone and all together, against eager code. The values are
-// whole numbers, so every order of summing gives the same result.
+// whole numbers, so every order of summing gives the same result, up to the first norm.
 #include <spool/spool.hpp>
 
 #include <cmath>
 
 #include "compiler/internal/executable.hpp"
 #include "targets/cpu/passes.hpp"
+#include "tests/support/conv_method.hpp"
 #include "tests/support/dice.hpp"
 #include "tests/support/plans.hpp"
 
@@ -24,7 +25,9 @@ constexpr Activation rising_leak = [](const Tensor& x) { return leaky_relu(x, 0.
 constexpr Activation falling_leak = [](const Tensor& x) { return leaky_relu(x, -0.25); };
 
 /// The ops that one pass leaves, once it has checked that they compute what `function` does.
-std::string ops_left_by(void (*pass)(detail::Rewriter&), const ImageFunction& function, const Tensor& x) {
+std::string ops_left_by(void (*pass)(detail::Rewriter&), const ImageFunction& function, const Tensor& x,
+                        double tolerance = 0) {
+  const ForcedConvMethod exact(detail::ConvMethod::packed);
   const auto step = compile(function);
   step.prepare(x);
   detail::Graph graph = recorded_graph(step);
@@ -37,18 +40,20 @@ std::string ops_left_by(void (*pass)(detail::Rewriter&), const ImageFunction& fu
   for (size_t i = 0; i < expected.size(); ++i) {
     const Tensor actual = zeros(expected[i].shape());
     program->copy_output(i, actual.data<float>());
-    CHECK(is_close(actual, expected[i], 0));
+    CHECK(is_close(actual, expected[i], tolerance));
   }
   return op_names(graph);
 }
 
 /// The names of the kernels after all passes, checked in the same way.
-std::string checked_kernels(const ImageFunction& function, const Tensor& x) {
+std::string checked_kernels(const ImageFunction& function, const Tensor& x,
+                            detail::ConvMethod method = detail::ConvMethod::packed, double tolerance = 0) {
+  const ForcedConvMethod forced(method);
   const auto step = compile(function);
   const std::vector<Tensor> expected = function(x);
   for (int replay = 0; replay < 2; ++replay) {
     const std::vector<Tensor> actual = step(x);
-    for (size_t i = 0; i < expected.size(); ++i) CHECK(is_close(actual[i], expected[i], 0));
+    for (size_t i = 0; i < expected.size(); ++i) CHECK(is_close(actual[i], expected[i], tolerance));
   }
   std::string names;
   for (const KernelReport& kernel : step.report().kernels) names += (names.empty() ? "" : " ") + kernel.name;
@@ -230,6 +235,114 @@ TEST_CASE("fused convolutions are right on images of several blocks") {
         std::string::npos);
   ConvStage deep(dice, {2, 16, 40, 38}, 8, 3);
   CHECK(checked_kernels(deep.with_gradients(dice), deep.x).find("pooled_input_grad") != std::string::npos);
+}
+
+/// y, then its gradients for `wanted`.
+std::vector<Tensor> with_gradients_of(const Tensor& y, const std::vector<Tensor>& wanted,
+                                      const Tensor& seed) {
+  std::vector<Tensor> results = grad(y, wanted, {.seed = seed});
+  results.push_back(y);
+  return results;
+}
+
+TEST_CASE("pass: a batch norm takes in a residual and a rectifier") {
+  Dice dice;
+  for (const Shape& shape : {Shape{5, 3, 7, 9}, Shape{300, 37}}) {
+    const Tensor x = dice.values(shape).requires_grad_(), seed = dice.values(shape);
+    const Tensor gain = (4 * dice.values({shape[1]})).requires_grad_(),
+                 shift = dice.values({shape[1]}).requires_grad_();
+    const auto ops_for = [&](const std::function<Tensor(const Tensor&, const Tensor&)>& after) {
+      const auto function = [&](const Tensor& image) {
+        const Tensor y = after(batch_norm(image, {}, {}, gain, shift, {.training = true}), image.detach());
+        return with_gradients_of(y, {image, gain, shift}, seed);
+      };
+      return ops_left_by(detail::fuse_into_batch_norms, function, x);
+    };
+    CHECK(ops_for([](const Tensor& y, const Tensor&) { return relu(y); }) ==
+          "fused_batch_norm fused_batch_norm_backward");
+    CHECK(ops_for([](const Tensor& y, const Tensor&) { return relu6(y); }) ==
+          "fused_batch_norm fused_batch_norm_backward");
+    CHECK(ops_for([](const Tensor& y, const Tensor& skip) { return relu(skip + y); }) ==
+          "fused_batch_norm relu_backward batch_norm_backward");
+    CHECK(ops_for([](const Tensor& y, const Tensor& skip) { return y + abs(skip); }) ==
+          "batch_norm abs add batch_norm_backward");
+    CHECK(ops_for([](const Tensor& y, const Tensor&) { return y + y; }).starts_with("batch_norm add"));
+  }
+}
+
+TEST_CASE("pass: given statistics are folded into the filters before them") {
+  Dice dice;
+  const Tensor x = dice.values({3, 2, 6, 7}), filters = dice.values({4, 2, 3, 3}), bias = dice.values({4});
+  const Tensor mean = dice.values({4}), variance = floats({1, 2, 3, 4}), gain = floats({2, 0, -1, 3});
+  const auto ops_for = [&](bool affine, bool changes) {
+    const auto function = [&](const Tensor& image) {
+      const Tensor center = mean.clone(), y = conv2d(image, filters, affine ? bias : Tensor());
+      if (changes) center.copy_(gain);
+      return std::vector{batch_norm(y, center, variance, affine ? gain : Tensor(), affine ? mean : Tensor(),
+                                    {.training = false})};
+    };
+    return ops_left_by(detail::fold_norms_into_filters, function, x, 1e-5);
+  };
+  CHECK(ops_for(true, false) == "copy fold_batch_norm conv2d");
+  CHECK(ops_for(false, false) == "copy fold_batch_norm conv2d");
+  CHECK(ops_for(true, true) == "copy conv2d copy batch_norm");
+}
+
+TEST_CASE("images stay in lanes through random networks") {
+  Dice dice;
+  std::string kernels;
+  for (int round = 0; round < 16; ++round) {
+    INFO("round ", round);
+    const ForcedWorkers workers(1 + round % 3);
+    const int64_t width = 16 * dice.roll(1, 2);
+    const Tensor x = dice.values({dice.roll(1, 3), 3, dice.roll(5, 9), dice.roll(5, 9)}).requires_grad_();
+    std::vector<Tensor> wanted{dice.values({width, 3, 3, 3}, 8), dice.values({width}),
+                               dice.values({width, 1, 3, 3}, 4), dice.values({width, width, 3, 3}, 120),
+                               dice.values({16, width, 1, 1}, 8)};
+    for (const Tensor& parameter : wanted) parameter.requires_grad_();
+    const int64_t stride = dice.roll(1, 2), oddity = round % 8;
+    const auto function = [&](const Tensor& image) {
+      Tensor first = relu6(conv2d(image, wanted[0], wanted[1], {.padding = 1}));
+      first = conv2d(first, wanted[2], {}, {.stride = stride, .padding = 1, .groups = width});
+      // Each of these must see planes.
+      if (oddity == 1) first = max_pool2d(first, 2, {.stride = 1});
+      if (oddity == 2) first = first + reshape(wanted[1], {width, 1, 1});
+      if (oddity == 3) first = transpose(first, 2, 3);
+      if (oddity == 4) first = reshape(relu(flatten(first, 1)), first.shape());
+      Tensor second = relu6(conv2d(first, wanted[3], {}, {.padding = 1}) + first);
+      if (oddity == 5) second = cat({slice(second, 1, 8, width), slice(second, 1, 0, 8)}, 1);
+      const Tensor y = sum(conv2d(second, wanted[4], {}, {.stride = 3 - stride}), {2, 3}, round % 2 == 0);
+      std::vector<Tensor> results = with_gradients_of(y, wanted, ones_like(y));
+      if (oddity == 6) results.push_back(second);
+      return results;
+    };
+    kernels += checked_kernels(function, x, detail::ConvMethod::tiled);
+  }
+  for (const char* name : {"conv2d_in_lanes", "conv_transpose2d_in_lanes", "conv2d_weight_grad_in_lanes"})
+    CHECK(kernels.find(name) != std::string::npos);
+}
+
+TEST_CASE("batch norms work in lanes, with the same bits at any number of workers") {
+  Dice dice;
+  const Tensor x = dice.values({7, 3, 13, 14}), first = dice.values({16, 3, 1, 1}).requires_grad_();
+  const Tensor gain = (dice.values({16}) + 0.5).requires_grad_(),
+               shift = (dice.values({16}) + 0.3).requires_grad_();
+  const Tensor second = (dice.values({16, 16, 3, 3}) / 32).requires_grad_(),
+               last = (dice.values({16, 1, 3, 3}) / 8).requires_grad_();
+  const Tensor seed = dice.values({7, 16, 11, 12}) / 32;
+  const auto function = [&](const Tensor& image) {
+    const Tensor hidden = relu6(batch_norm(conv2d(image, first), {}, {}, gain, shift, {.training = true}));
+    const Tensor y =
+        batch_norm(conv2d(hidden, second, {}, {.padding = 1}), {}, {}, {}, {}, {.training = true}) + hidden;
+    return with_gradients_of(conv2d(y, last, {}, {.groups = 16}), {first, gain, shift, second, last}, seed);
+  };
+  CHECK(
+      checked_kernels(function, x, detail::ConvMethod::winograd, 1e-4)
+          .starts_with("conv2d_in_lanes fused_batch_norm conv2d_in_lanes fused_batch_norm conv2d_in_lanes"));
+  const std::vector<Tensor> alone = compile(function)(x);
+  const ForcedWorkers workers(3);
+  const std::vector<Tensor> shared = compile(function)(x);
+  for (size_t i = 0; i < alone.size(); ++i) CHECK(same_bits(shared[i], alone[i]));
 }
 
 TEST_CASE("fused convolutions have the same bits at any number of workers") {

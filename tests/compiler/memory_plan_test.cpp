@@ -9,16 +9,16 @@ namespace {
 TEST_CASE("memory plan: blocks that live at the same time never share a byte") {
   for (const int count : {1, 10, 100, 1000}) {
     Sequence sequence(count);
-    std::vector<detail::Block> blocks;
+    std::vector<detail::ArenaBlock> blocks;
     for (int i = 0; i < count; ++i) {
       const auto first = static_cast<size_t>(sequence.below(count));
       blocks.push_back({64 << sequence.below(8), first, first + static_cast<size_t>(sequence.below(20))});
     }
     const int64_t arena_bytes = detail::pack(blocks);
     int clashes = 0;
-    for (const detail::Block& a : blocks) {
+    for (const detail::ArenaBlock& a : blocks) {
       clashes += a.offset < 0 || a.offset + a.bytes > arena_bytes ? 1 : 0;
-      for (const detail::Block* b = blocks.data(); b != &a; ++b) {
+      for (const detail::ArenaBlock* b = blocks.data(); b != &a; ++b) {
         const bool together = a.first <= b->last && b->first <= a.last;
         clashes += together && a.offset < b->offset + b->bytes && b->offset < a.offset + a.bytes ? 1 : 0;
       }

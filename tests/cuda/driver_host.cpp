@@ -8,7 +8,9 @@
 
 namespace spool::detail::gpu::driver {
 
-std::function<void()> enter() noexcept { return [] {}; }
+std::function<void()> enter() noexcept {
+  return [] {};
+}
 std::string why_unavailable() { return {}; }
 std::string device_name() { return "the CPU"; }
 CUstream_st* stream() { return nullptr; }

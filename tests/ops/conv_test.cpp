@@ -3,10 +3,16 @@
 #include <spool/ops/activations.hpp>
 #include <spool/ops/conv.hpp>
 #include <spool/ops/create.hpp>
+#include <spool/ops/math.hpp>
 #include <spool/ops/pool.hpp>
+#include <spool/ops/reduce.hpp>
 #include <spool/ops/views.hpp>
 
+#include <algorithm>
+#include <cmath>
+
 #include "ops/internal/conv.hpp"
+#include "tests/support/conv_method.hpp"
 #include "tests/support/dice.hpp"
 #include "tests/support/expect.hpp"
 #include "tests/support/references/conv_reference.hpp"
@@ -16,7 +22,10 @@
 namespace spool::test {
 namespace {
 
-/// The result and all gradients, exactly. With a `spacing`, the batch goes in as CSR.
+using detail::ConvMethod;
+
+/// The result and all gradients by each method: exactly, but for Winograd's. With a `spacing`, the batch goes
+/// in as CSR.
 void check_conv(Dice& dice, const Shape& image, const Shape& filters, Conv2dOptions options,
                 int64_t spacing = 0) {
   INFO(to_string(image), " by ", to_string(filters), " stride, padding, dilation ",
@@ -27,10 +36,6 @@ void check_conv(Dice& dice, const Shape& image, const Shape& filters, Conv2dOpti
   const Tensor bias = dice.values({filters[0]});
   const Tensor seed = dice.values(conv_result_shape(image, filters, options));
   if (spacing != 0) options.image_size = {image[2], image[3]};
-  const Tensor y = conv2d(spacing != 0 ? flatten(x, 1).to_sparse() : x, weight, bias, options);
-  REQUIRE(y.shape() == seed.shape());
-  y.backward(seed);
-
   const Array xs(x), ws(weight), biases(bias), seeds(seed);
   Array ys = generate(seeds.shape, [&](const Index& at) { return biases[at[1]]; });
   Array x_grad(image), weight_grad(filters);
@@ -39,9 +44,23 @@ void check_conv(Dice& dice, const Shape& image, const Shape& filters, Conv2dOpti
     x_grad[i] += seeds[r] * ws[w];
     weight_grad[w] += seeds[r] * xs[i];
   });
-  CHECK(has_values(y, ys.values));
-  CHECK(has_values(weight.grad(), weight_grad.values));
-  if (spacing == 0) CHECK(has_values(x.grad(), x_grad.values));
+  for (const ConvMethod method : {ConvMethod::packed, ConvMethod::tiled, ConvMethod::winograd}) {
+    INFO("method ", static_cast<int>(method));
+    const bool rounds = method == ConvMethod::winograd;
+    if (rounds && (filters[2] != 3 || filters[3] != 3)) break;
+    const ForcedConvMethod forced(method);
+    const auto agrees = [&](const Tensor& actual, const Array& expected) {
+      const double largest =
+          std::abs(std::ranges::max(expected.values, {}, [](double v) { return std::abs(v); }));
+      return has_values(actual, expected.values, rounds ? 4e-6 * largest : 0);
+    };
+    const Tensor y = conv2d(spacing != 0 ? flatten(x, 1).to_sparse() : x, weight, bias, options);
+    REQUIRE(y.shape() == seed.shape());
+    const Tensors gradients = grad(y, spacing == 0 ? Tensors{weight, x} : Tensors{weight}, {.seed = seed});
+    CHECK(agrees(y, ys));
+    CHECK(agrees(gradients[0], weight_grad));
+    if (spacing == 0) CHECK(agrees(gradients[1], x_grad));
+  }
 }
 
 void check_random_conv(Dice& dice, int64_t spacing, bool depthwise = false) {
@@ -99,6 +118,49 @@ TEST_CASE("conv2d is right where it is cut into blocks") {
   check_conv(dice, {1, 1, 41, 43}, {4, 1, 5, 5}, {.stride = {1, 2}, .padding = 2});  // Gaps in a transpose.
 }
 
+TEST_CASE("conv2d is right where its channels take several vectors") {
+  Dice dice;
+  for (int round = 0; round < 12; ++round) {
+    const ForcedWorkers workers(1 + round % 3);
+    const int64_t channels = dice.roll(5, 36), window = round % 4 == 0 ? 1 : 3;
+    check_conv(dice, {dice.roll(1, 2), channels, dice.roll(3, 7), dice.roll(3, 7)},
+               {dice.roll(5, 36), channels, window, window}, {round % 3 == 0 ? 2 : 1, dice.pair(0, 3)});
+  }
+}
+
+TEST_CASE("the methods of conv2d agree where weights and sums outgrow the cache") {
+  Dice dice;
+  for (const auto& [side, channels, stride] : {std::array<int64_t, 3>{5, 150, 1}, {6, 140, 2}, {41, 20, 1}}) {
+    const Tensor x = dice.values({3, channels, side, side}).requires_grad_();
+    const Tensor weight = dice.values({channels + 9, channels, 3, 3}, 4).requires_grad_();
+    const auto run = [&, step = stride](ConvMethod method, int workers) {
+      const ForcedConvMethod forced(method);
+      const ForcedWorkers forced_workers(workers);
+      const Tensor y = conv2d(x, weight, {}, {.stride = step, .padding = 1});
+      Tensors results = grad(y, {x, weight}, {.seed = Dice().values(y.shape())});
+      results.push_back(y);
+      return results;
+    };
+    const Tensors packed = run(ConvMethod::packed, 1), tiled = run(ConvMethod::tiled, 2);
+    const Tensors winograd = run(ConvMethod::winograd, 1), shared = run(ConvMethod::winograd, 3);
+    for (size_t i = 0; i < packed.size(); ++i) {
+      CHECK(is_close(tiled[i], packed[i], 0));
+      CHECK(is_close(winograd[i], packed[i], 4e-6 * amax(abs(packed[i])).item<double>()));
+      CHECK(same_bits(shared[i], winograd[i]));
+    }
+  }
+}
+
+TEST_CASE("Winograd's method keeps an infinity and a NaN to their windows") {
+  std::vector<float> pixels(size_t{9} * 9, 1);
+  pixels[11] = INFINITY;
+  pixels[70] = NAN;
+  const Tensor x = floats(pixels, {1, 1, 9, 9}), weight = ones({2, 1, 3, 3});
+  const Tensor expected = conv2d(x.to(DType::f64), weight.to(DType::f64));
+  const ForcedConvMethod forced(ConvMethod::winograd);
+  CHECK(is_close(conv2d(x, weight), expected, 0));
+}
+
 TEST_CASE("threads share the channels of a weight's gradient when the batch is one block") {
   Dice dice;
   const ForcedWorkers workers(2);
@@ -106,7 +168,10 @@ TEST_CASE("threads share the channels of a weight's gradient when the batch is o
 }
 
 TEST_CASE("conv2d has the same bits at any number of workers") {
-  for (const int64_t groups : {1, 5}) {
+  for (const ConvMethod method :
+       {ConvMethod::packed, ConvMethod::tiled, ConvMethod::winograd, ConvMethod::depthwise}) {
+    const ForcedConvMethod forced_method(method);
+    const int64_t groups = method == ConvMethod::depthwise ? 5 : 1;
     const auto run = [&](int workers) {
       const ForcedWorkers forced(workers);
       const Tensors in = draw({reals({21, 5, 12, 13}), reals({5, 5 / groups, 3, 3})}, DType::f32);
@@ -136,7 +201,7 @@ TEST_CASE("a convolution's scratch does not grow with the batch") {
   };
   const ForcedWorkers workers(2);
   for (const Op* op : {&conv_op, &conv_input_grad_op, &conv_weight_grad_op}) {
-    for (const int64_t groups : {1, 8}) CHECK(scratch(*op, 4096, groups) == scratch(*op, 32, groups));
+    for (const int64_t groups : {1, 8}) CHECK(scratch(*op, 4096, groups) == scratch(*op, 256, groups));
   }
 }
 

@@ -1,4 +1,4 @@
-// The kernels of lane_conv.hpp. Compiled once per target, by windows.cpp.
+// The kernels of lane_conv.hpp. Compiled once per target, by lanes.cpp.
 #if defined(SPOOL_LANE_CONV_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef SPOOL_LANE_CONV_INL
 #undef SPOOL_LANE_CONV_INL
@@ -11,74 +11,15 @@
 #include <bit>
 #include <utility>
 
-#include "ops/conv/kernels/columns-inl.hpp"
-#include "ops/conv/kernels/lane_conv.hpp"
+#include "ops/conv/kernels/lane_products-inl.hpp"
+#include "ops/conv/kernels/winograd-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace spool::kernels::HWY_NAMESPACE::lane_conv {
 
-using D = hn::ScalableTag<float>;
-constexpr int64_t lanes = lanes_of<D>;
 constexpr int64_t longest_band = 256;  ///< Its winners are listed on the stack.
 /// Each vector of a tile takes a vector register and an address register.
 constexpr int64_t widest_tile = HWY_TARGET == HWY_EMU128 ? 1 : 9;
-
-/// Each round deals the even lanes to the first half of the vectors, and the odd ones to the second.
-HWY_INLINE void transpose(hn::Vec<D> (&square)[lanes]) {
-  const D d;
-#pragma GCC unroll 4
-  for (int64_t round = 1; round < lanes; round *= 2) {
-    hn::Vec<D> dealt[lanes];
-    SPOOL_EACH(i, lanes / 2) {
-      dealt[i] = hn::ConcatEven(d, square[2 * i + 1], square[2 * i]);
-      dealt[i + lanes / 2] = hn::ConcatOdd(d, square[2 * i + 1], square[2 * i]);
-    }
-    SPOOL_EACH(i, lanes) square[i] = dealt[i];
-  }
-}
-
-inline void to_lanes(const LaneImage& layout, int64_t planes, const float* from, float* to) {
-  const D d;
-  const int64_t pixels = layout.pixels;
-  for (int64_t first = 0; first < pixels; first += lanes) {
-    const int64_t count = std::min(lanes, pixels - first);
-    const int32_t* slots = layout.slots + first;
-    const float* row = from + first;
-    hn::Vec<D> square[lanes];
-    if (planes == lanes && count == lanes) {
-      SPOOL_EACH(i, lanes) square[i] = hn::LoadU(d, std::exchange(row, opaque(row + pixels)));
-    } else {
-      SPOOL_EACH(i, lanes) square[i] = i < planes ? load_first(d, row + i * pixels, count) : hn::Zero(d);
-    }
-    transpose(square);
-    SPOOL_EACH(i, lanes) if (i < count) hn::StoreU(square[i], d, to + slots[i]);
-  }
-}
-
-inline void from_lanes(const LaneImage& layout, int64_t planes, const float* from, float* to) {
-  const D d;
-  const int64_t pixels = layout.pixels;
-  const int64_t count = std::min(lanes, pixels);
-  for (int64_t next = 0; next < pixels; next += lanes) {
-    const int64_t first = std::min(next, pixels - count);
-    const int32_t* slots = layout.slots + first;
-    float* row = to + first;
-    hn::Vec<D> square[lanes];
-    if (count == lanes) {
-      SPOOL_EACH(i, lanes) square[i] = hn::Load(d, from + slots[i]);
-    } else {
-      SPOOL_EACH(i, lanes) square[i] = hn::Load(d, from + slots[std::min<int64_t>(i, count - 1)]);
-    }
-    transpose(square);
-    if (planes == lanes && count == lanes) {
-      SPOOL_EACH(i, lanes) hn::StoreU(square[i], d, std::exchange(row, opaque(row + pixels)));
-    } else {
-      hn::Vec<D> rows[lanes];
-      SPOOL_EACH(i, lanes) rows[i] = square[i];
-      for (int64_t i = 0; i < planes; ++i) store_first(rows[i], d, row + i * pixels, count);
-    }
-  }
-}
 
 template <template <int> class Tile>
 constexpr auto tiles_of = []<int... Index>(std::integer_sequence<int, Index...> /*widths*/) {
@@ -86,32 +27,41 @@ constexpr auto tiles_of = []<int... Index>(std::integer_sequence<int, Index...> 
 }
 (std::make_integer_sequence<int, widest_tile>());
 
+/// Results [first, end), `Width` at a time.
 template <int Width>
-struct LaneProducts {
-  static void run(const ConvTerm* results, std::span<const ConvTerm> terms, const float* image,
-                  const float* factors, const float* start, float* out) {
+struct SumTiles {
+  static void run(const LaneSums& given, int64_t first, int64_t end, const float* image, const float* factors,
+                  float* out, Pacer& pacer) {
     const D d;
-    const float* parts[Width];
-    hn::Vec<D> sums[Width];
-    SPOOL_EACH(v, Width) {
-      parts[v] = opaque(image + results[v].run);
-      sums[v] = hn::LoadU(d, start != nullptr ? start : out + results[v].weight);
+    const LaneSums job = given;
+    for (; first < end; first += Width) {
+      pacer.advance(2 * Width * std::ssize(job.terms));
+      const float* parts[Width];
+      V sums[Width];
+      SPOOL_EACH(v, Width) {
+        parts[v] = opaque(image + job.results.data()[first + v]);
+        sums[v] = hn::Zero(d);
+      }
+      const float* next = factors;
+      for (const int64_t term : job.terms) {
+        const V factor = hn::LoadU(d, std::exchange(next, next + job.factor_stride));
+        SPOOL_EACH(v, Width) sums[v] = hn::MulAdd(factor, hn::Load(d, parts[v] + term), sums[v]);
+      }
+      float* to = out + first * job.out_stride;
+      SPOOL_EACH(v, Width) {
+        hn::StoreU(job.adds ? hn::Add(sums[v], hn::LoadU(d, to)) : sums[v], d, to);
+        to = opaque(to + job.out_stride);
+      }
     }
-    for (const ConvTerm& term : terms) {
-      const auto factor = hn::LoadU(d, factors + term.weight);
-      SPOOL_EACH(v, Width) sums[v] = hn::MulAdd(factor, hn::Load(d, parts[v] + term.run), sums[v]);
-    }
-    SPOOL_EACH(v, Width) hn::StoreU(sums[v], d, out + results[v].weight);
   }
 };
 
-inline void sum_products(std::span<const ConvTerm> results, std::span<const ConvTerm> terms,
-                         const float* image, const float* factors, const float* start, float* out) {
-  const auto width = static_cast<size_t>(even_share(std::ssize(results), widest_tile));
-  for (size_t first = 0; first < results.size(); first += width) {
-    tiles_of<LaneProducts>[std::min(width, results.size() - first) - 1](&results[first], terms, image,
-                                                                        factors, start, out);
-  }
+inline void sum_products(const LaneSums& job, const float* image, const float* factors, float* out,
+                         Pacer& pacer) {
+  const int64_t count = std::ssize(job.results), width = even_share(count, widest_tile), rest = count % width;
+  tiles_of<SumTiles>[static_cast<size_t>(width - 1)](job, 0, count - rest, image, factors, out, pacer);
+  if (rest != 0)
+    tiles_of<SumTiles>[static_cast<size_t>(rest - 1)](job, count - rest, count, image, factors, out, pacer);
 }
 
 /// The winners of a band whose gradient is not zero, as many are behind a rectifier.
@@ -215,8 +165,18 @@ HWY_FLATTEN void for_all_winners(const PooledShape& shape, const float* grads, c
   }
 }
 
-constexpr LaneKernels table{
-    lanes, to_lanes, from_lanes, sum_products, for_all_winners<AddToFilter>, for_all_winners<AddToImage>};
+constexpr LaneKernels table{lanes,
+                            to_lanes,
+                            from_lanes,
+                            gather,
+                            scatter,
+                            scatter_add,
+                            sum_products,
+                            multiply<false>,
+                            multiply<true>,
+                            winograd,
+                            for_all_winners<AddToFilter>,
+                            for_all_winners<AddToImage>};
 
 }  // namespace spool::kernels::HWY_NAMESPACE::lane_conv
 HWY_AFTER_NAMESPACE();

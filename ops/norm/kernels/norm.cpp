@@ -6,6 +6,7 @@
 #define HWY_TARGET_INCLUDE "ops/norm/kernels/norm.cpp"
 #include <hwy/foreach_target.h>
 
+#include "ops/elementwise/kernels/math-inl.hpp"
 #include "ops/simd/lines-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -92,116 +93,197 @@ void rows_backward(const NormBackward<T>& arrays, bool centered, int64_t size, i
   }
 }
 
-/// One channel of [batch, channels, plane]. Its sums and settings fill all lanes.
-template <class T>
-struct Planes {
-  HWY_INLINE Run<T> plane(int64_t sample) const {
-    return {(sample * layout.channels + channel) * layout.plane, layout.plane};
-  }
-  template <class Visit>
-  HWY_INLINE void each(const Visit& visit) const {
-    for (int64_t sample = 0; sample < layout.batch; ++sample) plane(sample).each(visit);
-  }
-  template <class Term>
-  HWY_INLINE Vector<T> sum(const Term& term) const {
-    double total = 0;
-    for (int64_t sample = 0; sample < layout.batch; ++sample) total += add_lanes<T>(plane(sample).sum(term));
-    return repeated(static_cast<T>(total));
-  }
+/// Some channels, one in each lane, or else one channel whose sums and settings fill all lanes.
+template <class T, bool HasPlanes>
+struct Channels {
+  HWY_INLINE bool is_one() const { return HasPlanes && !layout.in_lanes; }
+  HWY_INLINE Piece<T> piece() const { return {first, std::min(width<T>, layout.channels - first)}; }
   HWY_INLINE Vector<T> get(const T* per_channel, T absent = 0) const {
-    return repeated(per_channel != nullptr ? per_channel[channel] : absent);
-  }
-  HWY_INLINE void put(Vector<T> v, T* per_channel) const { per_channel[channel] = hn::GetLane(v); }
-
-  ChannelLayout layout;
-  int64_t channel;
-};
-
-/// Adjacent channels of [batch, channels], one in each lane.
-template <class T>
-struct Features : Columns<T> {
-  HWY_INLINE Vector<T> get(const T* per_channel, T absent = 0) const {
-    return Piece<T>{this->first, this->count}.load_or(per_channel, absent);
+    if (per_channel == nullptr) return repeated(absent);
+    return is_one() ? repeated(per_channel[first]) : piece().load(per_channel);
   }
   HWY_INLINE void put(Vector<T> v, T* per_channel) const {
-    Piece<T>{this->first, this->count}.store(v, per_channel);
+    is_one() ? void(per_channel[first] = hn::GetLane(v)) : piece().store(v, per_channel);
   }
+  HWY_INLINE Vector<T> across(Vector<T> sums) const {
+    return is_one() ? hn::SumOfLanes(Lanes<T>(), sums) : sums;
+  }
+
+  HWY_INLINE int64_t samples(int64_t part) const {
+    return std::min(layout.samples_per_part, layout.batch - part * layout.samples_per_part);
+  }
+  /// An empty batch gets statistics of 0, and so gradients of 0, not NaN.
+  HWY_INLINE Vector<T> count(int64_t samples) const {
+    return repeated(static_cast<T>(std::max<int64_t>(samples * layout.plane, 1)));
+  }
+  template <class Sum>
+  HWY_INLINE Sum* sums_of(Sum* sums, int64_t part, int which) const {
+    return sums + (2 * part + which) * layout.channels;
+  }
+
+  /// Visits a part as lines of at most `vectors_per_block`.
+  template <class Visit>
+  HWY_INLINE void each_line(int64_t part, const Visit& visit) const {
+    const int64_t stride = layout.channels * layout.plane, rows = samples(part);
+    int64_t start = part * layout.samples_per_part * stride + first * layout.plane;
+    if constexpr (HasPlanes) {
+      const int64_t size = layout.plane * (layout.in_lanes ? width<T> : 1),
+                    most = vectors_per_block * width<T>;
+      for (int64_t row = 0; row < rows; ++row, start += stride) {
+        for (int64_t at = 0; at < size; at += most) visit(Run<T>{start + at, std::min(most, size - at)});
+      }
+    } else {
+      visit(Columns<T>{start, piece().count, rows, stride});
+    }
+  }
+  template <class Visit>
+  HWY_INLINE void each(ChannelBlock block, const Visit& visit) const {
+    for (int64_t part = block.first_part; part < block.end_part; ++part)
+      each_line(part, [&](const auto& line) SPOOL_INLINE_LAMBDA { line.each(visit); });
+  }
+  /// The sum of `term(part)` over all parts, in blocks as above.
+  template <class Term>
+  HWY_INLINE Vector<T> over_parts(const Term& term) const {
+    return Columns<T>{0, 0, layout.parts, 1}.sum([&](Piece<T> at)
+                                                     SPOOL_INLINE_LAMBDA { return term(at.offset); });
+  }
+  HWY_INLINE Vector<T> total(const T* sums, int which) const {
+    return over_parts([&](int64_t part) SPOOL_INLINE_LAMBDA { return get(sums_of(sums, part, which)); });
+  }
+
+  ChannelLayout layout;
+  int64_t first;
+};
+
+template <class T, class Visit>
+HWY_INLINE void each_channel(const ChannelLayout& layout, ChannelBlock block, const Visit& visit) {
+  if (layout.plane == 1) {
+    for (int64_t first = block.begin; first < block.end; first += width<T>)
+      visit(Channels<T, false>{layout, first});
+  } else {
+    for (int64_t first = block.begin; first < block.end; first += layout.in_lanes ? width<T> : 1)
+      visit(Channels<T, true>{layout, first});
+  }
+}
+
+/// Gives each part's sum, and that of the squares around its mean, while the part is in the cache.
+template <class T>
+void measure_channels(const T* x, const ChannelLayout& layout, ChannelBlock block, T* sums) {
+  each_channel<T>(layout, block, [&](const auto channels) SPOOL_INLINE_LAMBDA {
+    for (int64_t part = block.first_part; part < block.end_part; ++part) {
+      auto total = repeated<T>(0), squares = total;
+      channels.each_line(part, [&](const auto& line) SPOOL_INLINE_LAMBDA {
+        total = hn::Add(total, line.sum([&](Piece<T> piece) SPOOL_INLINE_LAMBDA { return piece.load(x); }));
+      });
+      total = channels.across(total);
+      const auto mean = hn::Div(total, channels.count(channels.samples(part)));
+      channels.each_line(part, [&](const auto& line) SPOOL_INLINE_LAMBDA {
+        squares = hn::Add(squares, sum_of_squares(x, line, mean));
+      });
+      channels.put(total, channels.sums_of(sums, part, 0));
+      channels.put(channels.across(squares), channels.sums_of(sums, part, 1));
+    }
+  });
+}
+
+/// A batch norm of one vector. Both directions use it, so that they agree on what was clamped.
+template <class T>
+struct Normalizer {
+  HWY_INLINE Normalizer(Vector<T> its_mean, Vector<T> variance, T eps, Vector<T> weight, Vector<T> its_bias)
+      : mean(its_mean),
+        scale(hn::Div(repeated<T>(1), hn::Sqrt(hn::Add(variance, repeated(eps))))),
+        gain(hn::Mul(scale, weight)),
+        bias(its_bias) {}
+  HWY_INLINE Vector<T> centered(Vector<T> x) const { return hn::Sub(x, mean); }
+  HWY_INLINE Vector<T> operator()(Vector<T> x) const { return hn::MulAdd(centered(x), gain, bias); }
+
+  Vector<T> mean, scale, gain, bias;
 };
 
 template <class T>
-HWY_INLINE Vector<T> scale_of(Vector<T> variance, T eps) {
-  return hn::Div(repeated<T>(1), hn::Sqrt(hn::Add(variance, repeated(eps))));
-}
-
-template <class T, class Line>
-HWY_INLINE void normalize_line(const NormForward<T> a, bool measure, const Line line, Vector<T> count) {
-  if (measure) {
-    const auto mean =
-        hn::Div(line.sum([&](Piece<T> piece) SPOOL_INLINE_LAMBDA { return piece.load(a.x); }), count);
-    line.put(mean, a.mean);
-    line.put(hn::Div(sum_of_squares(a.x, line, mean), count), a.spread);
-  }
-  const auto mean = line.get(a.mean);
-  const auto gain = hn::Mul(scale_of(line.get(a.spread), a.eps), line.get(a.weight, 1));
-  const auto bias = line.get(a.bias);
-  line.each([&](Piece<T> piece) SPOOL_INLINE_LAMBDA {
-    piece.store(hn::MulAdd(hn::Sub(piece.load(a.x), mean), gain, bias), a.y);
+void normalize_channels(const NormForward<T>& arrays, const NormEpilogue<T>& epilogue,
+                        const ChannelLayout& layout, ChannelBlock block, const T* sums) {
+  const NormForward<T> a = arrays;
+  const T* const addend = epilogue.addend;
+  const auto low = repeated<T>(epilogue.clamps ? epilogue.low : -INFINITY);
+  const auto high = repeated<T>(epilogue.clamps ? epilogue.high : INFINITY);
+  each_channel<T>(layout, block, [&](const auto channels) SPOOL_INLINE_LAMBDA {
+    const auto count = channels.count(layout.batch);
+    const auto mean = sums != nullptr ? hn::Div(channels.total(sums, 0), count) : channels.get(a.mean);
+    const auto squares = [&](int64_t part) SPOOL_INLINE_LAMBDA {
+      const auto size = channels.count(channels.samples(part));
+      const auto distance = hn::Sub(hn::Div(channels.get(channels.sums_of(sums, part, 0)), size), mean);
+      return hn::MulAdd(hn::Mul(distance, distance), size, channels.get(channels.sums_of(sums, part, 1)));
+    };
+    const auto variance =
+        sums != nullptr ? hn::Div(channels.over_parts(squares), count) : channels.get(a.spread);
+    if (sums != nullptr && block.first_part == 0) {
+      channels.put(mean, a.mean);
+      channels.put(variance, a.spread);
+    }
+    const Normalizer<T> norm(mean, variance, a.eps, channels.get(a.weight, 1), channels.get(a.bias));
+    channels.each(block, [&](Piece<T> piece) SPOOL_INLINE_LAMBDA {
+      auto y = norm(piece.load(a.x));
+      if (addend != nullptr) y = hn::Add(y, piece.load(addend));
+      piece.store(at_most(at_least(y, low), high), a.y);
+    });
   });
 }
 
 /// With n the normalized channel: dx = weight * scale * (dy - mean(dy) - n * mean(dy * n)).
-template <class T, class Line>
-HWY_INLINE void line_backward(const NormBackward<T> a, const Line line, Vector<T> count) {
-  const auto mean = line.get(a.mean);
-  const auto scale = scale_of(line.get(a.spread), a.eps);
-  const auto dbias = line.sum([&](Piece<T> piece) SPOOL_INLINE_LAMBDA { return piece.load(a.dy); });
-  const auto dweight = hn::Mul(scale, line.sum([&](Piece<T> piece) SPOOL_INLINE_LAMBDA {
-    return hn::Mul(piece.load(a.dy), hn::Sub(piece.load(a.x), mean));
-  }));
-  line.put(dbias, a.dbias);
-  line.put(dweight, a.dweight);
-  const auto mean_dy = hn::Div(dbias, count);
-  const auto slope = hn::Div(hn::Mul(dweight, scale), count);
-  const auto gain = hn::Mul(scale, line.get(a.weight, 1));
-  line.each([&](Piece<T> piece) SPOOL_INLINE_LAMBDA {
-    const auto rest =
-        hn::NegMulAdd(hn::Sub(piece.load(a.x), mean), slope, hn::Sub(piece.load(a.dy), mean_dy));
-    piece.store(hn::Mul(rest, gain), a.dx);
-  });
-}
-
-template <class T, class Visit>
-HWY_INLINE void each_channel(const ChannelLayout& layout, int64_t begin, int64_t end, const Visit& visit) {
-  // An empty batch gets statistics of 0, and so gradients of 0, not NaN.
-  const auto count = repeated(static_cast<T>(std::max<int64_t>(layout.batch * layout.plane, 1)));
-  if (layout.plane == 1) {
-    for (int64_t first = begin; first < end; first += width<T>) {
-      visit(Features<T>{{first, std::min(width<T>, end - first), layout.batch, layout.channels}}, count);
+template <class T, bool Spreads>
+void channels_backward(const NormBackward<T>& arrays, const T* bias, const NormEpilogue<T>& epilogue,
+                       const ChannelLayout& layout, ChannelBlock block, T* sums) {
+  const NormBackward<T> a = arrays;
+  const bool clamps = epilogue.clamps;
+  // Nothing is at or above NaN, and relu lets the gradient of an infinity pass.
+  const auto low = repeated(epilogue.low),
+             high = repeated<T>(std::isinf(epilogue.high) ? NAN : epilogue.high);
+  each_channel<T>(layout, block, [&](const auto channels) SPOOL_INLINE_LAMBDA {
+    const Normalizer<T> norm(channels.get(a.mean), channels.get(a.spread), a.eps, channels.get(a.weight, 1),
+                             channels.get(bias));
+    const auto gradient = [&](Piece<T> piece, Vector<T> x) SPOOL_INLINE_LAMBDA {
+      const auto dy = piece.load(a.dy), y = norm(x);
+      return clamps ? hn::IfThenElseZero(hn::AndNot(hn::Ge(y, high), hn::Gt(y, low)), dy) : dy;
+    };
+    if constexpr (Spreads) {
+      const auto dbias = channels.total(sums, 0), dweight = hn::Mul(norm.scale, channels.total(sums, 1));
+      if (block.first_part == 0) {
+        channels.put(dbias, a.dbias);
+        channels.put(dweight, a.dweight);
+      }
+      const auto count = channels.count(layout.batch), mean_dy = hn::Div(dbias, count);
+      const auto slope = hn::Div(hn::Mul(dweight, norm.scale), count);
+      channels.each(block, [&](Piece<T> piece) SPOOL_INLINE_LAMBDA {
+        const auto x = piece.load(a.x);
+        piece.store(
+            hn::Mul(hn::NegMulAdd(norm.centered(x), slope, hn::Sub(gradient(piece, x), mean_dy)), norm.gain),
+            a.dx);
+      });
+    } else {
+      for (int64_t part = block.first_part; part < block.end_part; ++part) {
+        auto plain = repeated<T>(0), weighted = plain;
+        channels.each_line(part, [&](const auto& line) SPOOL_INLINE_LAMBDA {
+          auto plain_of_line = repeated<T>(0), weighted_of_line = plain_of_line;
+          line.each([&](Piece<T> piece) SPOOL_INLINE_LAMBDA {
+            const auto x = piece.load(a.x), dy = gradient(piece, x);
+            plain_of_line = hn::Add(plain_of_line, dy);
+            weighted_of_line = hn::MulAdd(dy, norm.centered(x), weighted_of_line);
+          });
+          plain = hn::Add(plain, plain_of_line);
+          weighted = hn::Add(weighted, weighted_of_line);
+        });
+        channels.put(channels.across(plain), channels.sums_of(sums, part, 0));
+        channels.put(channels.across(weighted), channels.sums_of(sums, part, 1));
+      }
     }
-  } else {
-    for (int64_t channel = begin; channel < end; ++channel) visit(Planes<T>{layout, channel}, count);
-  }
-}
-
-template <class T>
-void normalize_channels(const NormForward<T>& arrays, bool measure, const ChannelLayout& layout,
-                        int64_t begin, int64_t end) {
-  each_channel<T>(layout, begin, end, [&](const auto& line, Vector<T> count) SPOOL_INLINE_LAMBDA {
-    normalize_line(arrays, measure, line, count);
   });
 }
 
 template <class T>
-void channels_backward(const NormBackward<T>& arrays, const ChannelLayout& layout, int64_t begin,
-                       int64_t end) {
-  each_channel<T>(layout, begin, end, [&](const auto& line, Vector<T> count) SPOOL_INLINE_LAMBDA {
-    line_backward(arrays, line, count);
-  });
-}
-
-template <class T>
-constexpr NormKernels<T> table{normalize_rows<T>, rows_backward<T>, normalize_channels<T>,
-                               channels_backward<T>};
+constexpr NormKernels<T> table{normalize_rows<T>,           rows_backward<T>,
+                               measure_channels<T>,         normalize_channels<T>,
+                               channels_backward<T, false>, channels_backward<T, true>};
 
 }  // namespace
 

@@ -73,7 +73,9 @@ struct GroupFactors {
   Factor patches(const float* all, bool transposed) const {
     return {all, transposed, shape.pixels, shape.group_terms * shape.pixels};
   }
-  Factor result(const float* all) const { return {all, false, shape.pixels, shape.group_filters * shape.pixels}; }
+  Factor result(const float* all) const {
+    return {all, false, shape.pixels, shape.group_filters * shape.pixels};
+  }
   /// So the weights of several groups are repeated for each image.
   Factor weight(Job& job, const float* given, bool transposed) const {
     if (shape.attrs.groups == 1) return {given, transposed, shape.group_terms, 0};
@@ -98,7 +100,8 @@ void convolve(Job& job, const ConvShape& shape, const float* images, size_t weig
     const int64_t count = std::min(at_once, shape.images - first);
     products.count = count * shape.attrs.groups;
     unfold_patches(job, shape, count, images + first * shape.channels * shape.plane, patches);
-    multiply(job, products, weight, of.patches(patches, false), result + first * shape.filters * shape.pixels, workspace);
+    multiply(job, products, weight, of.patches(patches, false), result + first * shape.filters * shape.pixels,
+             workspace);
   }
   if (!job.call.has(weight_input + 1)) return;
   const Strided sums{result, job.call.out()};
@@ -121,7 +124,8 @@ void run_conv_input_grad(Job& job) {
     const int64_t count = std::min(at_once, shape.images - first);
     products.count = count * shape.attrs.groups;
     if (shape.pixels > 0)
-      multiply(job, products, weight, of.result(result + first * shape.filters * shape.pixels), patches, workspace);
+      multiply(job, products, weight, of.result(result + first * shape.filters * shape.pixels), patches,
+               workspace);
     fold_patches(job, shape, count, patches, bias, images + first * shape.channels * shape.plane);
   }
 }
@@ -141,7 +145,8 @@ void convolve_for_weight(Job& job, const ConvShape& shape, const float* images, 
     products.count = count * shape.attrs.groups;
     unfold_patches(job, shape, count, images + first * shape.channels * shape.plane, patches);
     const GroupFactors of{shape};
-    multiply(job, products, of.result(result + first * shape.filters * shape.pixels), of.patches(patches, true), parts, workspace);
+    multiply(job, products, of.result(result + first * shape.filters * shape.pixels),
+             of.patches(patches, true), parts, workspace);
     for_each(job, size, [=] SPOOL_DEVICE(int64_t i) {
       float total = first > 0 ? weight[i] : 0;
       for (int64_t image = 0; image < count; ++image) total += parts[image * size + i];

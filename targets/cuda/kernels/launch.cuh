@@ -57,7 +57,8 @@ void for_each(const LaunchMode& mode, int64_t count, const Body& body) {
 #ifdef __CUDACC__
   constexpr int threads = 2 * least_block_threads;
   void* arguments[] = {&count, &gated};
-  driver::launch(reinterpret_cast<const void*>(&run_each<Gated<Body>>), parts_of(count, threads), threads, arguments);
+  driver::launch(reinterpret_cast<const void*>(&run_each<Gated<Body>>), parts_of(count, threads), threads,
+                 arguments);
 #else
 #pragma omp parallel for
   for (int64_t i = 0; i < count; ++i) gated(i);
@@ -69,7 +70,8 @@ void for_each(const LaunchMode& mode, int64_t count, const Body& body) {
 __device__ inline int exchange_word(int word, int distance, int width) {
   if (distance < warp_lanes) {
     const int lanes = width < warp_lanes ? width : warp_lanes;
-    return __shfl_xor_sync((~0U >> (warp_lanes - lanes)) << (threadIdx.x % warp_lanes / lanes * lanes), word, distance);
+    return __shfl_xor_sync((~0U >> (warp_lanes - lanes)) << (threadIdx.x % warp_lanes / lanes * lanes), word,
+                           distance);
   }
   __shared__ int words[widest_team];
   words[threadIdx.x] = word;
@@ -143,7 +145,8 @@ void for_each_team(const LaunchMode& mode, int64_t count, int width, const Body&
   Gated<Body> gated{mode.gate, body};
   const int threads = width > warp_lanes ? width : least_block_threads;
   void* arguments[] = {&count, &width, &gated};
-  driver::launch(reinterpret_cast<const void*>(&run_teams<Gated<Body>>), parts_of(count * width, threads), threads, arguments);
+  driver::launch(reinterpret_cast<const void*>(&run_teams<Gated<Body>>), parts_of(count * width, threads),
+                 threads, arguments);
 #else
   for_each(mode, count, [&](int64_t i) {
     for (int lane = 0; lane < width; ++lane) body(Team{lane, width}, i);

@@ -30,8 +30,8 @@ void multiply(Job& job, const Products& products, const Factor& a, const Factor&
               std::span<std::byte> workspace) {
   job.multiply_adds += products.m * products.n * products.k * products.count;
   if (job.measuring) return;
-  driver::multiply({products.n, products.m, products.k, products.count, b, a, c,
-                    workspace.data(), static_cast<int64_t>(workspace.size())});
+  driver::multiply({products.n, products.m, products.k, products.count, b, a, c, workspace.data(),
+                    static_cast<int64_t>(workspace.size())});
 }
 
 /// Input `i` as BLAS takes it: where it lies if its strides allow that, and otherwise as a copy.
