@@ -20,7 +20,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="./dev bench",
         description="Times steps against LibTorch and JAX, and matrix products against their limit.",
-        epilog=f"Programs: {', '.join(PROGRAMS)}. Only {', '.join(SIDE_BY_SIDE)} have peers.",
+        epilog=f"Programs: {', '.join(PROGRAMS)}. Only {', '.join(SIDE_BY_SIDE)} and onnx_steps have peers.",
     )
     add = parser.add_argument
     add("program", nargs="?", choices=PROGRAMS, metavar="PROGRAM", help="run this program alone")
@@ -96,6 +96,15 @@ def compare(program: str, options: argparse.Namespace) -> bool:
     return all(cell.agrees for cells in table.values() for cell in cells.values())
 
 
+def time_imported(options: argparse.Namespace) -> bool:
+    folder = options.build / "bench"
+    python = (options.python or [peers.python_from_conda(folder / "peers/models", peers.PRETRAINED)])[0]
+    script = [python, HERE / "onnx_steps.py", folder / "bench_onnx_steps", folder / "models"]
+    environment = peers.environment(options.threads, options.avx2)
+    environment |= {"SPOOL_TARGET": "AVX2"} if options.avx2 else {}
+    return subprocess.run([*script, str(options.threads), *options.arguments], env=environment).returncode == 0
+
+
 def main() -> int:
     options = parse_arguments()
     programs = [options.program] if options.program else ["steps", "products"]
@@ -104,6 +113,8 @@ def main() -> int:
     for program in programs:
         if program in SIDE_BY_SIDE:
             agreed &= compare(program, options)
+        elif program == "onnx_steps":
+            agreed &= time_imported(options)
         else:
             command = [options.build / f"bench/bench_{program}", *options.arguments]
             subprocess.run(command, check=True, env=spool_environment(options))

@@ -13,6 +13,7 @@ ROOT = HERE.parents[1]
 # Which BLAS makes LibTorch faster depends on the processor and on the network.
 OPENBLAS_BUILD = ["pytorch-cpu=*=cpu_generic*", "libblas=*=*openblas", "libopenblas=*=openmp*", "jax"]
 MKL_BUILD = ["pytorch-cpu=*=cpu_mkl*"]
+PRETRAINED = ["pytorch-cpu", "onnx", "timm", "transformers<5"]
 AVX2_ONLY = {
     "ATEN_CPU_CAPABILITY": "avx2",
     "ONEDNN_MAX_CPU_ISA": "AVX2",

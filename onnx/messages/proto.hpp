@@ -15,6 +15,11 @@ struct Messages {
 /// Protobuf's limit for one message.
 constexpr int64_t most_message_bytes = INT32_MAX;
 
+/// The values of a field that the system's schema may be too old to know.
+Names newer_field(const google::protobuf::Message& message, int number);
+void read_pytorch_notes(const proto::NodeProto& message, Node& node);
+void read_pytorch_notes(const proto::GraphProto& message, Graph& graph);
+
 inline bool is_stored_constant(const proto::NodeProto& node) {
   return node.op_type() == "Constant" && node.domain().empty() && node.input_size() == 0 &&
          node.output_size() == 1 && node.attribute_size() == 1 && node.attribute(0).name() == "value" &&

@@ -12,44 +12,11 @@ using Opsets = std::map<std::string, int64_t>;
 
 // Fields that came after ONNX 1.12.
 constexpr int node_overload_field = 8;
-constexpr int node_metadata_field = 9;
 constexpr int function_defaults_field = 11;
 constexpr int function_overload_field = 13;
 
-/// The values of a field that the system's schema may be too old to know.
-Names newer_field(const google::protobuf::Message& message, int number) {
-  Names values;
-  google::protobuf::UnknownFieldSet reparsed;
-  const bool is_known = message.GetDescriptor()->FindFieldByNumber(number) != nullptr;
-  if (is_known) reparsed.ParseFromString(message.SerializeAsString());
-  const auto& fields = is_known ? reparsed : message.GetReflection()->GetUnknownFields(message);
-  for (int i = 0; i < fields.field_count(); ++i) {
-    const google::protobuf::UnknownField& field = fields.field(i);
-    if (field.number() == number && field.type() == google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED)
-      values.emplace_back(field.length_delimited());
-  }
-  return values;
-}
-
 std::string with_overload(const std::string& op, const Names& overload) {
   return overload.empty() || overload.back().empty() ? op : op + ":" + overload.back();
-}
-
-/// The notes read "['', 'encoder', 'encoder.norm1', 'layer_norm']" and "... (%x, [16],
-/// %p_encoder_norm1_weight)".
-void read_pytorch_notes(const proto::NodeProto& message, Node& node) {
-  for (const std::string& bytes : newer_field(message, node_metadata_field)) {
-    proto::StringStringEntryProto note;
-    if (!note.ParseFromString(bytes)) continue;
-    const std::string& text = note.value();
-    if (note.key() == "pkg.torch.onnx.name_scopes") {
-      const std::string outer = text.substr(0, text.rfind("', '"));
-      node.module = outer.substr(outer.rfind('\'') + 1);
-    }
-    if (note.key() != "pkg.torch.onnx.fx_node") continue;
-    for (size_t at = text.find("%p_"); at != std::string::npos; at = text.find("%p_", at + 1))
-      node.parameters.push_back(text.substr(at + 1, text.find_first_of(",)]%", at + 1) - at - 1));
-  }
 }
 
 std::string plain_domain(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
@@ -157,6 +124,7 @@ class ModelReader {
     for (const proto::SparseTensorProto& tensor : message.sparse_initializer())
       graph.initializers.push_back({.name = tensor.values().name(), .unreadable = "a sparse tensor"});
     for (proto::NodeProto& node : *message.mutable_node()) add_node(node, graph);
+    read_pytorch_notes(message, graph);
     return graph;
   }
 
@@ -197,6 +165,20 @@ std::shared_ptr<Messages> parsed(const std::string& path) {
 }
 
 }  // namespace
+
+Names newer_field(const google::protobuf::Message& message, int number) {
+  Names values;
+  google::protobuf::UnknownFieldSet reparsed;
+  const bool is_known = message.GetDescriptor()->FindFieldByNumber(number) != nullptr;
+  if (is_known) reparsed.ParseFromString(message.SerializeAsString());
+  const auto& fields = is_known ? reparsed : message.GetReflection()->GetUnknownFields(message);
+  for (int i = 0; i < fields.field_count(); ++i) {
+    const google::protobuf::UnknownField& field = fields.field(i);
+    if (field.number() == number && field.type() == google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED)
+      values.emplace_back(field.length_delimited());
+  }
+  return values;
+}
 
 ModelFile read_model(const std::string& path, int64_t max_elements) {
   return ModelReader(path, max_elements).read(parsed(path));

@@ -211,7 +211,29 @@ Compute max_unpool_node(Setup& n) {
   };
 }
 
+Compute col2im_node(Setup& n) {
+  return [given = WindowSettings(n)](const Args& a) {
+    const Tensor columns = a[0];
+    const Ints plane = a.ints(1), block = a.ints(2);
+    require_rank("the input", columns, 3);
+    if (plane.size() != 2 || block.size() != 2 || std::ranges::min(block) < 1)
+      refuse("takes images and blocks of two dims, got {} and {}", Shape(plane), Shape(block));
+    a.require_size(block);
+    const int64_t batch = columns.size(0), channels = columns.size(1) / (block[0] * block[1]);
+    a.require_size({batch, channels, plane[0], plane[1]});
+    const Tensor image = zeros({batch, channels, plane[0], plane[1]}, columns.dtype(), columns.device());
+    const Pooling w(given.with_sizes(block), image, false);
+    const int64_t windows = w.count.height * w.count.width, taps = block[0] * block[1];
+    require_shape("the input", columns, {batch, channels * taps, windows});
+    const Tensor values = flatten(transpose(reshape(columns, {batch, channels, taps, windows}), 2, 3), 2);
+    const Tensor places = expand(a.table(w.taps(a, plane_of(image))), values.shape());
+    const Tensor sums = scatter_reduce(pad(flatten(image, 2), {0, 1}), 2, places, values, Reduce::sum);
+    return reshape(slice(sums, 2, 0, -1), image.shape());
+  };
+}
+
 constexpr Operator window_rows[] = {{"AveragePool", average_pool_node},
+                                    {"Col2Im", col2im_node, {3}},
                                     {"Conv", conv_node, {2, 3}},
                                     {"ConvTranspose", conv_transpose_node, {2, 3}},
                                     {"LpPool", lp_pool_node},

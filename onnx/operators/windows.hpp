@@ -17,6 +17,11 @@ class WindowSettings {
   explicit WindowSettings(Setup& n);
   /// For a tensor [batch, channels, ...], and a weight if there is one. SAME pads as for a convolution.
   Sliding resolve(const Tensor& x, const Tensor& weight = {}) const;
+  WindowSettings with_sizes(const Ints& sizes) const {
+    WindowSettings copy = *this;
+    copy.sizes_ = sizes;
+    return copy;
+  }
   bool pads_to_same() const { return padding_ == Padding::upper || padding_ == Padding::lower; }
   /// The share of a total padding that goes before.
   int64_t before_of(int64_t total) const {

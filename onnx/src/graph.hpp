@@ -37,7 +37,7 @@ struct Node {
   int64_t opset = 0;        ///< Of that domain; 0 if the model does not import it.
   // What PyTorch's newer exporter notes of the call that the node comes from.
   std::string module = {};  ///< "encoder.norm1"
-  Names parameters = {};    ///< "p_encoder_norm1_weight"
+  Names parameters = {};    ///< "encoder_norm1_weight"
 };
 
 struct Dim {
@@ -59,9 +59,10 @@ struct Initializer {
   std::string name;
   Tensor tensor;
   Role role = Role::constant;
-  bool is_node = false;         ///< The file has it as a Constant node.
-  int64_t place = -1;           ///< Among the tensors that the file stores, if it is one of them.
-  std::string unreadable = {};  ///< What it is, if `tensor` is undefined.
+  bool is_node = false;                    ///< The file has it as a Constant node.
+  int64_t place = -1;                      ///< Among the tensors that the file stores, if it is one of them.
+  std::string unreadable = {};             ///< What it is, if `tensor` is undefined.
+  std::optional<bool> was_parameter = {};  ///< In PyTorch, if the file says.
 };
 
 struct Graph {

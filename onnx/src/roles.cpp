@@ -100,6 +100,8 @@ class RoleFinder {
     };
     if (!uses_[tensor.name].empty() && std::ranges::all_of(uses_[tensor.name], is_statistic))
       return Role::buffer;
+    if (tensor.was_parameter && tensor.tensor.dim() > 0)
+      return *tensor.was_parameter ? Role::parameter : Role::constant;
     constexpr size_t most_followed = 256;
     Names forms{tensor.name};
     for (size_t i = 0; i < std::min(forms.size(), most_followed); ++i) {
@@ -146,12 +148,14 @@ class RoleFinder {
         is_hiding(values) || (!is_uniform && all_values(values, [](double v) { return v == 0 || v == 1; }));
     const bool scales_input = fits_any({"Div", "Sub"}, node.op) && use.input == 1 && raw_.contains(other);
     return !is_mask && !scales_input &&
-           !fits_any({"*running_mean", "*running_var", "*moving_mean*", "*moving_var*"}, name);
+           !fits_any(
+               {"*running_mean", "*running_var", "*moving_mean*", "*moving_var*", "pe", "*.pe", "*inv_freq"},
+               name);
   }
 
   /// A mask that is added to scores.
   static bool is_hiding(const Tensor& values) {
-    return all_values(values, [](double value) { return value == 0 || value <= -1e4; }) && !is_all(values, 0);
+    return all_values(values, [](double value) { return value == 0 || value <= -100; }) && !is_all(values, 0);
   }
 
   std::unordered_map<std::string, std::vector<Use>> uses_;

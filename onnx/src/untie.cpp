@@ -14,7 +14,7 @@ bool is_statistic(const Node& node, size_t i) { return node.op == "BatchNormaliz
 
 std::string placeholder_for(std::string name) {
   for (char& c : name) c = c == '.' ? '_' : c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return "p_" + name;
+  return name;
 }
 
 class Untier {

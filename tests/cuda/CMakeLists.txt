@@ -1,10 +1,13 @@
 # The same tests twice: on the GPU, where all but one skip if there is none, and on the kernels' CPU build.
 file(GLOB cuda_tests CONFIGURE_DEPENDS *.cpp)
 list(FILTER cuda_tests EXCLUDE REGEX "/driver_host\\.cpp$")
+if(NOT TARGET spool_onnx)
+  list(FILTER cuda_tests EXCLUDE REGEX "/imported\\.cpp$")
+endif()
 add_library(cuda_test_cases OBJECT ${cuda_tests})
 spool_configure(cuda_test_cases)
 target_include_directories(cuda_test_cases PRIVATE ${PROJECT_SOURCE_DIR}/targets/cuda/include)
-target_link_libraries(cuda_test_cases PRIVATE test_support)
+target_link_libraries(cuda_test_cases PRIVATE test_support $<TARGET_NAME_IF_EXISTS:spool_onnx>)
 
 foreach(backend spool_cuda spool_cuda_on_host)
   if(TARGET ${backend})

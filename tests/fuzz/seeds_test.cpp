@@ -12,6 +12,7 @@ TEST_CASE("each fuzz seed is read, and each of its beginnings is read or refused
                                                                   {"npy", fuzz::npy},
                                                                   {"safetensors", fuzz::safetensors}};
   for (const std::string& name : files_in(source_path("tests/fuzz/seeds"))) {
+    if (name == "onnx") continue;  // See tests/onnx.
     const std::string folder = source_path("tests/fuzz/seeds/" + name + "/");
     for (const std::string& seed : files_in(folder)) {
       INFO(folder, seed);

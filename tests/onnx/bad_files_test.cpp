@@ -2,6 +2,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "tests/fuzz/onnx_reader.hpp"
 #include "tests/onnx/graphs.hpp"
 
 namespace spool::test {
@@ -46,6 +47,24 @@ TEST_CASE("onnx: a file that is cut anywhere is refused") {
   const std::string bytes = read_bytes(file.path);
   for (size_t size = 0; size < bytes.size(); ++size)
     CHECK(refuses([&] { io::load_onnx(ScratchFile(bytes.substr(0, size)).path); }, {"sample", "cut off"}));
+}
+
+TEST_CASE("onnx: each fuzz seed runs, and with any one byte changed it runs or is refused") {
+  const std::string folder = source_path("tests/fuzz/seeds/onnx/");
+  for (const std::string& seed : files_in(folder)) {
+    INFO(seed);
+    const std::string bytes = read_bytes(folder + seed);
+    CHECK_NOTHROW(fuzz::onnx_model(bytes));
+    for (size_t place = 0; place < bytes.size(); ++place) {
+      std::string changed = bytes;
+      changed[place] = static_cast<char>(changed[place] ^ 1 << place % 3);
+      try {
+        fuzz::onnx_model(changed);
+      } catch (const Error& error) {
+        REQUIRE(std::string_view(error.what()).find(": ") != std::string_view::npos);
+      }
+    }
+  }
 }
 
 /// A field of a protobuf message, for what the library's own writer never writes.

@@ -1,7 +1,10 @@
 // What a loaded model does as a module. The operators' values are held against ONNX's own tests in CI.
 #include <set>
+#include <sstream>
 
+#include "onnx/operators/operator.hpp"
 #include "tests/onnx/graphs.hpp"
+#include "tests/support/exported.hpp"
 
 namespace spool::test {
 namespace {
@@ -83,6 +86,26 @@ TEST_CASE("onnx: a loaded model trains as the same model typed in, at any batch 
   CHECK(files_in(file.folder.path()).size() == 1);
 }
 
+TEST_CASE("onnx: a loaded model's training step is exported as C") {
+  const io::OnnxModel model = OnnxFile(classifier_with(classifier_weights())).load();
+  model.train();
+  optim::SGD sgd(model.parameters(), {.lr = 0.1});
+  const auto step = compile([&](const Tensor& x, const Tensor& labels) {
+    sgd.zero_grad();
+    Tensor loss = cross_entropy(model(x), labels);
+    loss.backward();
+    sgd.step();
+    return loss;
+  });
+  const Tensor x = randn({3, 2, 6, 6}), labels = randint(0, 3, {3}), loss = zeros({});
+  step.prepare(x, labels);
+  Exported exported({{"train", step}});
+  for (int times = 0; times < 3; ++times) {
+    REQUIRE(exported.run("train", {x, labels, loss}) == 0);
+    CHECK(is_close(loss, step(x, labels), 1e-4));
+  }
+}
+
 TEST_CASE("onnx: a model can be cut, frozen and widened") {
   const StateDict weights = classifier_weights();
   const OnnxFile file(classifier_with(weights));
@@ -154,6 +177,20 @@ TEST_CASE("onnx: tensors that an exporter merged for being equal train apart, an
   const Tensor x = randn({3, 2});
   io::save_onnx(file.path, model);
   CHECK(same_bits(file.load()(x), model(x)));
+}
+
+TEST_CASE("onnx: the manual lists the operators") {
+  const std::string page = read_bytes(source_path("docs/onnx.md"));
+  std::istringstream lines(page.substr(page.find("| Elementwise")));
+  NameSet listed, known;
+  for (std::string line; std::getline(lines, line) && !line.empty();) {
+    std::istringstream names(line.substr(line.find(" | ") + 3));
+    for (std::string name; names >> name && name != "|";) listed.insert(name.substr(0, name.find(',')));
+  }
+  for (const auto& entry : onnx::all_operators()) {
+    if (!entry.first.starts_with("spool.")) known.emplace(entry.first.substr(entry.first.rfind('.') + 1));
+  }
+  CHECK(listed == known);
 }
 
 TEST_CASE("onnx: Dropout follows the model's mode") {

@@ -66,7 +66,9 @@ def places_in(model: nn.Module, name: str, weight: Tensor) -> Tensor:
 def against_pytorch(case: Case, model: nn.Module, labels: list[Tensor], found: Inputs) -> Errors:
     def loss_on(batch: int) -> Tensor:
         model.zero_grad()
-        loss = nn.functional.cross_entropy(model(*case.batches[batch].values()).flatten(0, -2), labels[batch])
+        dtype = next(model.parameters()).dtype
+        inputs = [x.to(dtype) if x.is_floating_point() else x for x in case.batches[batch].values()]
+        loss = nn.functional.cross_entropy(model(*inputs).flatten(0, -2), labels[batch])
         loss.backward()
         return loss.detach()
 
@@ -97,6 +99,7 @@ def against_pytorch(case: Case, model: nn.Module, labels: list[Tensor], found: I
         pairs = zip((actual - expected).split(sizes), expected.split(sizes), strict=True)
         return float(torch.stack([gap.abs().max() / own.abs().max().maximum(floor) for gap, own in pairs]).max())
 
+    model.to(torch.float64 if case.in_f64 else torch.float32)
     loss_on(0)
     yield "gradients", by_weight(spools("grad"), joined(each.grad for each in model.parameters())[places])
     yield "losses", losses_differ_by()
@@ -110,7 +113,8 @@ def errors_of(case: Case, program: str, path: Path, scratch: Path) -> Errors:
     batches = [inputs | {"labels": y} for inputs, y in zip(case.batches, labels, strict=True)]
     tensors = {f"{name}.{i}": x for i, batch in enumerate(batches) for name, x in batch.items()}
     save_file(tensors, scratch / "batches.safetensors")
-    subprocess.run([program, path, scratch, str(case.rate), "train" if case.training else "eval"], check=True)
+    how = ["train" if case.training else "eval", "f64" if case.in_f64 else "f32"]
+    subprocess.run([program, path, scratch, str(case.rate), *how], check=True)
 
     found = load_file(scratch / "found.safetensors")
     yield "outputs", worst(found, "before", before)

@@ -1,5 +1,5 @@
 // Spool's side of check.py: runs an ONNX file on three batches, trains it, and writes what it found.
-// Usage: onnx_tune MODEL FOLDER RATE train|eval
+// Usage: onnx_tune MODEL FOLDER RATE train|eval f32|f64
 #include <spool/io.hpp>
 #include <spool/onnx.hpp>
 #include <spool/spool.hpp>
@@ -14,8 +14,8 @@ namespace {
 using Tensors = std::vector<Tensor>;
 constexpr int batch_count = 3;
 
-void tune(const std::string& path, const std::string& folder, double rate, bool training) {
-  const io::OnnxModel model = io::load_onnx(path);
+void tune(const std::string& path, const std::string& folder, double rate, bool training, DType steps_dtype) {
+  io::OnnxModel model = io::load_onnx(path);
   const StateDict given = io::load_safetensors(folder + "/batches.safetensors");
   const auto key = [](const std::string& name, int batch) { return name + "." + std::to_string(batch); };
   const auto inputs_of = [&](int batch) {
@@ -46,10 +46,13 @@ void tune(const std::string& path, const std::string& folder, double rate, bool 
     found["grad." + name] = weight.grad().to_dense();
   }
 
+  model.to(steps_dtype);
   optim::SGD sgd(model.parameters(), {.lr = rate});
   const auto step = compile([&](const Tensors& inputs, const Tensor& labels) {
+    Tensors cast = inputs;
+    for (Tensor& x : cast) x = is_floating(x.dtype()) ? x.to(steps_dtype) : x;
     sgd.zero_grad();
-    Tensor loss = loss_of(inputs, labels);
+    Tensor loss = loss_of(cast, labels);
     loss.backward();
     sgd.step();
     return loss;
@@ -58,7 +61,9 @@ void tune(const std::string& path, const std::string& folder, double rate, bool 
   for (int batch = 0; batch < batch_count; ++batch)
     found[key("loss", batch)] = step(inputs_of(batch), given.at(key("labels", batch)));
   model.eval();
-  for (const auto& [name, weight] : model.named_parameters()) found["stepped." + name] = weight;
+  for (const auto& [name, weight] : model.named_parameters())
+    found["stepped." + name] = weight.detach().clone();
+  model.to(DType::f32);
 
   note_outputs("after", compile(run));
   io::save_onnx(folder + "/tuned.onnx", model);
@@ -74,8 +79,9 @@ void tune(const std::string& path, const std::string& folder, double rate, bool 
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc != 5) throw Error("usage: onnx_tune MODEL FOLDER RATE train|eval");
-  tune(argv[1], argv[2], std::stod(argv[3]), std::string(argv[4]) == "train");
+  if (argc != 6) throw Error("usage: onnx_tune MODEL FOLDER RATE train|eval f32|f64");
+  tune(argv[1], argv[2], std::stod(argv[3]), std::string(argv[4]) == "train",
+       std::string(argv[5]) == "f64" ? DType::f64 : DType::f32);
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;
