@@ -18,11 +18,11 @@ LEVELS = [
     ["nn"],
     ["io", "mpi"],
     ["onnx"],
-    ["examples", "bench", "cmake", ".ci"],
+    ["tools", "examples", "bench", "cmake", ".ci"],
     ["tests"],
 ]
 LEVEL_OF = {part: level for level, parts in enumerate(LEVELS) for part in parts}
-USERS = {"examples", "cmake", ".ci"}
+USERS = {"tools", "examples", "cmake", ".ci"}
 MOST_FILES = 30
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^">]+)[">]')
 

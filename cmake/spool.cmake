@@ -11,7 +11,7 @@ list(FILTER sources EXCLUDE REGEX "^targets/cuda/")
 
 # spool_common is all but the features that the rest of the library does not call. The demo links it alone, so that a
 # newcomer does not wait for those.
-set(features targets/c/ "ops/(attention|norm|recurrent)/" "nn/layers/(attention|conv|embedding|norm|pool|recurrent)"
+set(features targets/c/ "ops/(attention|recurrent)/" "nn/layers/(attention|conv|embedding|norm|pool|recurrent)"
              nn/quantize/ "nn/optim/(average|lbfgs|line_search)" "nn/train/(distributions|fit|loader|replicas)")
 list(APPEND features "autograd/src/(anomaly|checkpoint|custom_op|draw|gradcheck|host_call|jacobian)" "nn/optim/(clip|schedules)"
                      "ops/index/(kernels/)?embedding" "ops/shape/(eigen|pad)" compiler/replay/describe

@@ -45,9 +45,14 @@ if(TARGET spool_onnx)
 endif()
 
 # It compiles on_device/firmware when it runs, since that needs the model that it exports.
-spool_add_example(on_device on_device/main.cpp on_device/emulator.cpp)
-target_compile_definitions(on_device PRIVATE FIRMWARE_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/on_device/firmware"
-                                             DEFAULT_OUT_FOLDER="${CMAKE_CURRENT_BINARY_DIR}/on_device_out")
+if(TARGET spool-firmware)
+  spool_add_example(on_device on_device/main.cpp on_device/emulator.cpp)
+  target_link_libraries(on_device PRIVATE spool::onnx)
+  add_dependencies(on_device spool-firmware)
+  target_compile_definitions(on_device PRIVATE FIRMWARE_COMMAND="$<TARGET_FILE:spool-firmware>"
+                             FIRMWARE_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/on_device/firmware"
+                             DEFAULT_OUT_FOLDER="${CMAKE_CURRENT_BINARY_DIR}/on_device_out")
+endif()
 if(SPOOL_CUDA)
   target_link_libraries(fashion_mnist PRIVATE spool::cuda)
 endif()

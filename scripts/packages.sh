@@ -18,7 +18,7 @@ packages_for_example() {
   local name=$1
   shift
   case $name in
-    on_device) echo "${cortex_m_packages[@]}" ;;
+    on_device) echo "${cortex_m_packages[@]}" "${onnx_packages[@]}" ;;
     finetune | *onnx*) echo "${onnx_packages[@]}" ;;
     *_mpi) echo "${mpi_packages[@]}" ;;
   esac

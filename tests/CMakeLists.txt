@@ -13,6 +13,9 @@ list(FILTER tests INCLUDE REGEX "${SPOOL_TEST_FILTER}")
 if(NOT TARGET spool_onnx)
   list(FILTER tests EXCLUDE REGEX "^onnx/")
 endif()
+if(NOT TARGET spool-firmware)
+  list(FILTER tests EXCLUDE REGEX "^onnx/firmware")
+endif()
 
 # main(), the helpers and the op table, which the tests of the CUDA back end use too.
 add_library(test_support OBJECT ${support} ${rows})

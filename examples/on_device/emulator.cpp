@@ -7,6 +7,7 @@
 
 #include <spool/core/error.hpp>
 
+#include <cstdio>
 #include <cstring>
 #include <fstream>
 
@@ -30,7 +31,10 @@ std::vector<T> read_records(const std::string& path, size_t count) {
   return records;
 }
 
+}  // namespace
+
 void run_in(const std::string& folder, std::vector<std::string> command) {
+  std::fflush(stdout);
   std::vector<char*> words(command.size() + 1);
   for (size_t i = 0; i < command.size(); ++i) words[i] = command[i].data();
   posix_spawn_file_actions_t actions;
@@ -50,8 +54,6 @@ void run_in(const std::string& folder, std::vector<std::string> command) {
                        std::to_string(WIFEXITED(status) ? WEXITSTATUS(status) : status));
   }
 }
-
-}  // namespace
 
 DeviceRun run_on_device(const std::string& folder, const std::vector<sample>& stream,
                         const std::vector<sample>& test) {

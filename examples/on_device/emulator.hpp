@@ -12,6 +12,9 @@ struct DeviceRun {
   std::vector<float> losses;
 };
 
+/// Runs a program in the folder, and throws unless it succeeds.
+void run_in(const std::string& folder, std::vector<std::string> command);
+
 /// `folder` holds net.h and net.c, and gets app.elf and the firmware's files.
 DeviceRun run_on_device(const std::string& folder, const std::vector<sample>& stream,
                         const std::vector<sample>& test);

@@ -1,9 +1,13 @@
-// Pre-trains on eight classes of Fashion-MNIST, freezes the trunk as int8, and exports it with a trainable
-// head. An emulated Cortex-M4F then learns bags and ankle boots, which the model has never seen.
+// Pre-trains on eight classes of Fashion-MNIST, and saves that as ONNX. The command spool-firmware turns the
+// file into C, with an int8 trunk and a head that learns. An emulated Cortex-M4F then learns bags and ankle
+// boots, which the model has never seen, and the host reads the result out of its flash.
 #include <spool/format.hpp>
+#include <spool/io.hpp>
+#include <spool/onnx.hpp>
 #include <spool/spool.hpp>
 
 #include <cmath>
+#include <filesystem>
 #include <numeric>
 
 #include "examples/on_device/emulator.hpp"
@@ -26,8 +30,11 @@ struct Settings {
   double lr = 0.003;
 };
 
-/// The frozen int8 trunk, and a head with room for all the classes.
-std::pair<nn::Sequential, nn::Linear> pretrain(const example::LabelledImages& data, int64_t epochs) {
+/// As a camera would give them.
+Tensor pixels_of(const Tensor& images) { return round(unsqueeze(images, 1) * 255).to(DType::u8); }
+
+/// Writes model.onnx, whose head has room for all the classes, and calibration.npy. Any framework could.
+void pretrain(const example::LabelledImages& data, int64_t epochs, const std::string& folder) {
   auto trunk = nn::Sequential(nn::Conv2d(1, 8, 3, {.stride = 2, .padding = 1}), nn::ReLU(),
                               nn::Conv2d(8, 16, 3, {.stride = 2, .padding = 1}), nn::ReLU(), nn::Flatten(),
                               nn::Linear(int64_t{16} * 7 * 7, features), nn::ReLU6());
@@ -50,10 +57,19 @@ std::pair<nn::Sequential, nn::Linear> pretrain(const example::LabelledImages& da
   const nn::Linear head(features, CLASSES);
   head.weight.copy_(cat({known_head.weight, zeros({CLASSES - known_classes, features})}));
   head.bias.copy_(cat({known_head.bias, zeros({CLASSES - known_classes})}));
-  return {nn::quantize(trunk, gather(images, slice(known, 0, 0, 1000))), head};
+  const nn::Sequential whole(trunk, head);
+  const Tensor typical = pixels_of(gather(data.images, slice(known, 0, 0, 1000)));
+  std::filesystem::create_directories(folder);
+  io::save_npy(folder + "/calibration.npy", typical);
+  io::export_onnx(folder + "/model.onnx",
+                  [&](const Tensor& pixels) { return whole(pixels.to(DType::f32) / 255); }, {typical},
+                  {.input_names = {"pixels"},
+                   .output_names = {"scores"},
+                   .dynamic_batch = true,
+                   .state = whole.state_dict()});
 }
 
-/// The first `count`, as a camera would give them.
+/// The first `count`.
 std::vector<sample> samples_of(const example::LabelledImages& data, int64_t count) {
   std::vector<sample> samples(static_cast<size_t>(std::min(count, data.labels.numel())));
   int64_t row = 0;
@@ -73,49 +89,69 @@ void print_accuracy(const char* when, const tally& counts) {
              percent(0, known_classes), percent(known_classes, CLASSES), percent(0, CLASSES));
 }
 
-void run(const Settings& settings) {
-  const example::Fashion data = example::load_fashion(settings.data);
-  nn::Sequential trunk;
-  nn::Linear head(features, CLASSES);
-  std::tie(trunk, head) = pretrain(data.train, settings.epochs);
+void spool_firmware(const std::string& folder, std::vector<std::string> words) {
+  fmt::print("$ spool-firmware");
+  for (const std::string& word : words) fmt::print(" {}", word);
+  fmt::print("\n");
+  words.insert(words.begin(), FIRMWARE_COMMAND);
+  example::run_in(folder, words);
+}
 
-  const auto logits_of = [&](const Tensor& pixels) { return head(trunk(pixels.to(DType::f32) / 255)); };
-  optim::SGD sgd(head.parameters(), {.lr = settings.lr});
-  const auto classify = compile([&](const Tensor& pixels) { return argmax(logits_of(pixels), 1); });
+/// Learns on the host as the device did, and gives the largest difference in a loss and in a weight.
+std::pair<double, double> gaps_to_host(const Settings& settings, const std::vector<sample>& stream,
+                                       const std::vector<float>& losses, const StateDict& learned) {
+  const auto small =
+      nn::quantize_graph(io::load_onnx(settings.out + "/model.onnx"),
+                         io::load_npy(settings.out + "/calibration.npy"), {.learn = {"1"}, .batch_size = 1});
+  optim::SGD sgd(small.parameters(), {.lr = settings.lr});
   const auto learn = compile([&](const Tensor& pixels, const Tensor& label) {
     sgd.zero_grad();
-    Tensor loss = cross_entropy(logits_of(pixels), label);
+    Tensor loss = cross_entropy(small(pixels), label);
     loss.backward();
     sgd.step();
     return loss;
   });
-  const Shape image{1, 1, 28, 28};
-  classify.prepare(zeros(image, DType::u8));
-  learn.prepare(zeros(image, DType::u8), zeros({1}, DType::i32));
-  const ExportReport report = export_c(
-      {{"classify", classify, {"pixels"}, {"class"}}, {"learn", learn, {"pixels", "label"}, {"loss"}}},
-      {.name = "net", .directory = settings.out, .state = nn::Sequential(trunk, head).state_dict()});
-  fmt::print("exported {0}/net.h and {0}/net.c\n", settings.out);
+  std::vector<float> own;
+  own.reserve(stream.size());
+  for (const sample& one : stream)
+    own.push_back(learn(borrow(one.pixels, {1, 1, 28, 28}), borrow(&one.label, {1})).item<float>());
+  return {max(abs(tensor(losses) - tensor(own))).item<double>(),
+          max(abs(learned.at("1.weight") - small.state_dict().at("1.weight"))).item<double>()};
+}
+
+void run(const Settings& settings) {
+  const example::Fashion data = example::load_fashion(settings.data);
+  pretrain(data.train, settings.epochs, settings.out);
+  fmt::print("in {}\n", settings.out);
+  spool_firmware(settings.out, {"model.onnx", "--calibration", "calibration.npy", "--learn", "1", "--lr",
+                                fmt::format("{}", settings.lr), "--ram-budget", "10000"});
 
   const std::vector<sample> stream = samples_of(data.train, settings.stream);
+  const std::vector<sample> test = samples_of(data.test, settings.test);
   fmt::print("learning from {} samples on an emulated Cortex-M4F\n", stream.size());
-  std::fflush(stdout);
-  const auto [results, losses] =
-      example::run_on_device(settings.out, stream, samples_of(data.test, settings.test));
+  const example::DeviceRun device = example::run_on_device(settings.out, stream, test);
+  const outcome& results = device.results;
   print_accuracy("before", results.before);
   print_accuracy("after", results.after);
-  fmt::print("RAM {} bytes, of which {} are the model's state and {} the stack ({} used)\n",
-             results.ram_bytes, report.state_bytes, results.stack_room_bytes, results.stack_bytes);
-  fmt::print("flash {} bytes, of which {} are weights\n", results.flash_bytes, report.constant_bytes);
-
-  std::vector<float> host_losses;
-  host_losses.reserve(stream.size());
-  for (const sample& one : stream)
-    host_losses.push_back(learn(borrow(one.pixels, image), borrow(&one.label, {1})).item<float>());
-  const auto gap = amax(abs(tensor(losses) - tensor(host_losses)), 0).item<double>();
-  fmt::print("the device's losses are within {:.1e} of the host's\n", gap);
-  if (std::isnan(gap) || gap > 1e-3) throw Error("the device has not followed the host");
+  fmt::print("RAM {} bytes, of which {} are the stack ({} used); flash {} bytes\n", results.ram_bytes,
+             results.stack_room_bytes, results.stack_bytes, results.flash_bytes);
   if (results.stack_bytes >= results.stack_room_bytes) throw Error("the stack has overflowed");
+
+  spool_firmware(settings.out, {"model.onnx", "--read-back", "slot0.bin", "learned.onnx"});
+  const io::OnnxModel learned = io::load_onnx(settings.out + "/learned.onnx");
+  const Tensor guesses = argmax(learned(pixels_of(slice(data.test.images, 0, 0, std::ssize(test)))), 1);
+  tally counts{};
+  for (size_t i = 0; i < test.size(); ++i) {
+    counts.seen[test[i].label] += 1;
+    counts.right[test[i].label] += guesses[static_cast<int64_t>(i)].item<int32_t>() == test[i].label ? 1 : 0;
+  }
+  print_accuracy("host", counts);
+
+  const auto [in_losses, in_weights] = gaps_to_host(settings, stream, device.losses, learned.state_dict());
+  fmt::print("the device's losses are within {:.1e} of the host's, and its weights within {:.1e}\n",
+             in_losses, in_weights);
+  if (std::isnan(in_losses + in_weights) || in_losses + in_weights > 1e-3)
+    throw Error("the device has not followed the host");
 }
 
 }  // namespace

@@ -45,7 +45,11 @@ void check_step_names(const std::string& model, const std::vector<NamedStep>& st
       fail(who, "the name {} is taken; give the step or the model another", function);
     }
     for (const std::vector<std::string>* names : {&step.inputs, &step.outputs}) {
-      for (const std::string& name : *names) require_identifier("the name of an input or output", name);
+      // With its prefix, it may be a keyword or start with a digit.
+      for (const std::string& name : *names) {
+        if (!is_word(name) || name.size() > longest_identifier)
+          require_identifier("the name of an input or output", name);
+      }
       if (std::set(names->begin(), names->end()).size() != names->size()) {
         fail(who, "step {} has two inputs, or two outputs, of one name: {}", step.name, listed(*names));
       }

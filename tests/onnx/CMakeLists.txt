@@ -7,3 +7,9 @@ foreach(name run_cases tune)
 endforeach()
 
 add_test(NAME finetune COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/finetune.sh $<TARGET_FILE:finetune>)
+
+if(TARGET spool-firmware)
+  add_dependencies(spool_tests spool-firmware)
+  set_source_files_properties(firmware_test.cpp TARGET_DIRECTORY spool_tests
+                              PROPERTIES COMPILE_DEFINITIONS SPOOL_FIRMWARE="$<TARGET_FILE:spool-firmware>")
+endif()

@@ -29,8 +29,10 @@ static const net_flash flash = {.context = slots, .page_bytes = 2048, .read = re
 static void score(tally* counts) {
   const int file = host_open("test.bin");
   while (next_sample(file)) {
-    int64_t guess;
-    net_classify(&net, current.pixels, &guess);
+    float scores[CLASSES];
+    int32_t guess = 0;
+    net_infer(&net, current.pixels, scores);
+    for (int32_t other = 1; other < CLASSES; ++other) guess = scores[other] > scores[guess] ? other : guess;
     counts->seen[current.label] += 1;
     counts->right[current.label] += guess == current.label;
   }

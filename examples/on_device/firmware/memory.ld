@@ -1,7 +1,7 @@
 /* A small part of the MPS2 AN386's memory. The link fails if the program needs more. */
 MEMORY {
   FLASH (rx) : ORIGIN = 0x00000000, LENGTH = 256K
-  RAM (rw)   : ORIGIN = 0x20000000, LENGTH = 32K
+  RAM (rw)   : ORIGIN = 0x20000000, LENGTH = 12000
 }
 ENTRY(reset)
 

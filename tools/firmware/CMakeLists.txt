@@ -1,0 +1,13 @@
+find_package(CLI11 QUIET)
+if(NOT CLI11_FOUND)
+  message(STATUS "CLI11 is missing, so spool-firmware is not built")
+  return()
+endif()
+add_executable(spool-firmware convert.cpp main.cpp manifests.cpp)
+spool_configure(spool-firmware)
+# Its time goes to the library.
+target_compile_options(spool-firmware PRIVATE -Wconversion -O0)
+target_link_libraries(spool-firmware PRIVATE spool::onnx CLI11::CLI11)
+file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(spool-firmware PROPERTIES INSTALL_RPATH $ORIGIN/${to_libraries})
+install(TARGETS spool-firmware)
