@@ -40,6 +40,21 @@ link_with_pkg_config() {
   g++ -std=c++20 "${@:3}" "${flags[@]}"
 }
 
+# conda_environment NAME PACKAGES...: sets $environment to a folder with those packages from conda-forge.
+conda_environment() {
+  environment=$work/$1
+  [[ ! -e $environment/complete ]] || return 0
+  command -v micromamba >/dev/null || fail "this needs micromamba"
+  micromamba create -q -y -p "$environment" --override-channels -c conda-forge "${@:2}"
+  touch "$environment/complete"
+}
+
+# Sets $archives to a folder for SPOOL_ARCHIVES.
+pinned_sources() {
+  archives=$work/archives
+  flock "$archives.lock" scripts/fetch_pinned_sources.sh "$archives"
+}
+
 # Sets $scratch to a folder outside the checkout, which lasts until the step ends.
 make_scratch() {
   scratch=$(mktemp -d)

@@ -73,7 +73,9 @@ def main(program: str, folder: str, threads: str, *chosen: str) -> int:
         peer_ms, peer_loss = results[f"PyTorch {torch.__version__}"] = time_pytorch(model, inputs, labels)
         for mode, (ms, loss) in results.items():
             agreed &= abs(loss - peer_loss) < 1e-3 * peer_loss
-            print(f"{name:10}{mode:20}{ms:7.1f} ms  {peer_ms / ms:.2f} times PyTorch's speed  loss {loss:.4f}")
+            print(
+                f"{name:10}{mode:20}{ms:7.1f} ms  {peer_ms / ms:.2f} times PyTorch's speed  loss {loss:.4f}"
+            )
     if not agreed:
         print("error: the losses differ", file=sys.stderr)
     return 0 if agreed else 1

@@ -102,7 +102,9 @@ def time_imported(options: argparse.Namespace) -> bool:
     script = [python, HERE / "onnx_steps.py", folder / "bench_onnx_steps", folder / "models"]
     environment = peers.environment(options.threads, options.avx2)
     environment |= {"SPOOL_TARGET": "AVX2"} if options.avx2 else {}
-    return subprocess.run([*script, str(options.threads), *options.arguments], env=environment).returncode == 0
+    return (
+        subprocess.run([*script, str(options.threads), *options.arguments], env=environment).returncode == 0
+    )
 
 
 def main() -> int:

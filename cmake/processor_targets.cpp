@@ -3,6 +3,12 @@
 
 #include <cstdio>
 
+#ifdef SPOOL_WITH_SOURCES
+#include <hwy/abort.cc>
+#include <hwy/per_target.cc>
+#include <hwy/targets.cc>
+#endif
+
 int main() {
   for (int64_t targets = hwy::SupportedTargets(); targets != 0; targets &= targets - 1)
     std::printf("%s;", hwy::TargetName(targets & -targets));

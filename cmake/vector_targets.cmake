@@ -2,8 +2,13 @@
 set(vector_targets ${SPOOL_VECTOR_TARGETS})
 if(SPOOL_NATIVE AND NOT CMAKE_CROSSCOMPILING)
   if(NOT SPOOL_PROCESSOR_TARGETS)
+    set(probe LINK_LIBRARIES hwy::hwy)
+    if(hwy_FETCHED)
+      set(probe COMPILE_DEFINITIONS -DHWY_STATIC_DEFINE -DSPOOL_WITH_SOURCES
+                CMAKE_FLAGS -DINCLUDE_DIRECTORIES=${hwy_FOLDER})
+    endif()
     try_run(SPOOL_PROBE_STATUS SPOOL_PROBE_BUILT ${PROJECT_BINARY_DIR} ${CMAKE_CURRENT_LIST_DIR}/processor_targets.cpp
-            CXX_STANDARD 20 LINK_LIBRARIES hwy::hwy RUN_OUTPUT_VARIABLE printed)
+            CXX_STANDARD 20 ${probe} RUN_OUTPUT_VARIABLE printed)
     set(SPOOL_PROCESSOR_TARGETS "${printed}" CACHE INTERNAL "The Highway targets of this processor, best first")
   endif()
   foreach(candidate IN LISTS SPOOL_PROCESSOR_TARGETS)

@@ -27,8 +27,8 @@ struct Settings {
   double lr = 0.002;
   bool resume = false;
 
-  std::string path(const char* name) const { return std::filesystem::path(out) / name; }
-  std::string file_name() const { return std::filesystem::path(file).filename(); }
+  std::string path(const char* name) const { return (std::filesystem::path(out) / name).string(); }
+  std::string file_name() const { return std::filesystem::path(file).filename().string(); }
 };
 
 /// The distinct labels if the task is to classify, and else none.

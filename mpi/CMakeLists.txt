@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 spool_add_library(spool_mpi "Spool's data-parallel training over MPI" ${sources})
 spool_public_headers(spool_mpi ${CMAKE_CURRENT_SOURCE_DIR}/include)
-target_compile_options(spool_mpi PRIVATE -fopenmp-simd)
+spool_compile_flags(spool_mpi PRIVATE -fopenmp-simd)
 target_link_libraries(spool_mpi PUBLIC spool::spool PRIVATE MPI::MPI_CXX)
 spool_installed_needs(spool_mpi FIND "MPI COMPONENTS CXX" REQUIRES spool LIBS ${MPI_CXX_LIBRARIES})

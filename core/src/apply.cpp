@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "core/internal/backend.hpp"
+#include "core/internal/compiler.hpp"
 #include "core/internal/context.hpp"
 #include "core/internal/dtypes.hpp"
 
@@ -53,7 +54,7 @@ bool needs_copy(const Op& op, Inputs inputs, size_t i) {
 }
 
 /// For inputs on several devices. A plain number lives on the host, and follows the tensors beside it.
-[[gnu::cold]] Device device_beside_numbers(const Op& op, Inputs inputs) {
+SPOOL_COLD Device device_beside_numbers(const Op& op, Inputs inputs) {
   std::optional<size_t> first;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i].defined()) continue;

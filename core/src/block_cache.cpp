@@ -1,7 +1,7 @@
 #include "core/internal/block_cache.hpp"
 
 #include <cstdint>
-#include <cstdlib>
+#include <new>
 
 #include "core/internal/fail.hpp"
 #include "core/internal/system.hpp"
@@ -9,9 +9,11 @@
 namespace spool::detail {
 namespace {
 
+constexpr std::align_val_t alignment{block_alignment};
+
 void drain() {
   for (FreeBlock*& list : block_cache.free_lists) {
-    while (list != nullptr) std::free(std::exchange(list, list->next));
+    while (list != nullptr) ::operator delete(std::exchange(list, list->next), alignment);
   }
   if (block_cache.state == BlockCache::State::open) block_cache.room = block_cache_bound;
 }
@@ -29,7 +31,7 @@ struct CloseAtThreadExit {
 void free_without_room(void* block, size_t bytes) {
   const SizeClass size(bytes);
   if (block_cache.state == BlockCache::State::closed || size.bytes > block_cache_bound)
-    return std::free(block);
+    return ::operator delete(block, alignment);
   if (block_cache.state == BlockCache::State::unused) {
     thread_local const CloseAtThreadExit closer;
     block_cache.state = BlockCache::State::open;
@@ -40,10 +42,10 @@ void free_without_room(void* block, size_t bytes) {
 }
 
 void* allocate_from_system(size_t bytes) {
-  void* block = std::aligned_alloc(block_alignment, bytes);
+  void* block = ::operator new(bytes, alignment, std::nothrow);
   if (block == nullptr) {
     drain();
-    block = std::aligned_alloc(block_alignment, bytes);
+    block = ::operator new(bytes, alignment, std::nothrow);
   }
   if (block == nullptr) fail("allocate", "out of memory: {} bytes are not to be had", bytes);
   ask_for_huge_pages(block, bytes);

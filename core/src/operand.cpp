@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/internal/compiler.hpp"
 #include "core/internal/fail.hpp"
 
 namespace spool::detail {
@@ -17,7 +18,7 @@ Operand::Operand(const Shape& sizes, DType type) : shape(sizes), strides(sizes),
   for (int64_t dim = rank() - 1; dim >= 0; --dim) {
     if (shape[dim] < 0) fail("shape", "sizes cannot be negative: {}", shape);
     strides[dim] = stride;
-    if (__builtin_mul_overflow(stride, std::max<int64_t>(shape[dim], 1), &stride) || stride > max_elements) {
+    if (!multiply_within_range(stride, std::max<int64_t>(shape[dim], 1)) || stride > max_elements) {
       fail("shape", "{} has more than 2^56 elements", shape);
     }
     numel *= shape[dim];

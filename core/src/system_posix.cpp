@@ -4,20 +4,26 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#ifdef __linux__
+#include <sys/auxv.h>
+#endif
 
 #include <algorithm>
 #include <atomic>
 #include <csignal>
 #include <cstdlib>
-#include <filesystem>
-#include <fstream>
 #include <mutex>
 
+#include "core/internal/cpu_quota.hpp"
 #include "core/internal/fail.hpp"
+#include "core/internal/paths.hpp"
 #include "core/internal/system.hpp"
 
 namespace spool::detail {
 namespace {
+
+/// macOS refuses 2 GiB in one call.
+constexpr size_t largest_transfer = size_t{1} << 30;
 
 std::atomic<bool> stop_received = false;
 std::mutex signal_guard;
@@ -35,15 +41,6 @@ void sync_folder_of(const std::string& path) {
   ::close(descriptor);
 }
 
-/// Unlike realpath(), this follows a link to a file that is yet to be made.
-std::string follow_links(std::filesystem::path path) {
-  for (std::error_code is_no_link;;) {
-    const std::filesystem::path target = std::filesystem::read_symlink(path, is_no_link);
-    if (is_no_link) return path.string();
-    path = path.parent_path() / target;
-  }
-}
-
 /// As far as this user may: only root can give a file away, but its group can often be kept.
 void copy_access(const struct stat& from, int descriptor) {
   [[maybe_unused]] const bool has_group = ::fchown(descriptor, from.st_uid, from.st_gid) == 0 ||
@@ -52,10 +49,6 @@ void copy_access(const struct stat& from, int descriptor) {
 }
 
 }  // namespace
-
-void fail_with_errno(const std::string& path, const char* action) {
-  fail(path, "cannot {}: {}", action, std::generic_category().message(errno));
-}
 
 // O_NONBLOCK, so that a pipe without a writer is refused and not waited for.
 InputFile::InputFile(const std::string& path)
@@ -71,22 +64,19 @@ InputFile::InputFile(const std::string& path)
 
 InputFile::~InputFile() { ::close(descriptor_); }
 
-void InputFile::read(int64_t offset, void* out, int64_t bytes) const {
-  for (int64_t done = 0; done < bytes;) {
-    const ssize_t count = ::pread(descriptor_, static_cast<char*>(out) + done,
-                                  static_cast<size_t>(bytes - done), offset + done);
-    if (count == 0)
-      fail(path_, "is cut off: it ends at byte {}, before byte {}", offset + done, offset + bytes);
-    if (count < 0 && errno != EINTR) fail_with_errno(path_, "read");
-    done += std::max<ssize_t>(count, 0);
+int64_t InputFile::read_some(int64_t offset, void* out, int64_t bytes) const {
+  for (;;) {
+    const ssize_t count =
+        ::pread(descriptor_, out, std::min(static_cast<size_t>(bytes), largest_transfer), offset);
+    if (count >= 0) return count;
+    if (errno != EINTR) fail_with_errno(path_, "read");
   }
 }
 
-std::string InputFile::read(int64_t offset, int64_t bytes) const {
-  if (bytes > size_ - offset) fail(path_, "is cut off: it has {} bytes, but needs {}", size_, offset + bytes);
-  std::string result(static_cast<size_t>(bytes), '\0');
-  read(offset, result.data(), bytes);
-  return result;
+std::FILE* open_stream(const std::string& path) {
+  std::FILE* file = std::fopen(path.c_str(), "rbe");
+  if (file == nullptr) fail_with_errno(path, "open");
+  return file;
 }
 
 AtomicFile::AtomicFile(const std::string& path) : path_(path), destination_(path) {
@@ -114,7 +104,7 @@ AtomicFile::~AtomicFile() {
 
 void AtomicFile::write(std::string_view bytes) {
   while (!bytes.empty()) {
-    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+    const ssize_t count = ::write(descriptor_, bytes.data(), std::min(bytes.size(), largest_transfer));
     if (count < 0 && errno != EINTR) fail_with_errno(path_, "write");
     bytes.remove_prefix(static_cast<size_t>(std::max<ssize_t>(count, 0)));
   }
@@ -170,16 +160,32 @@ void ask_for_huge_pages([[maybe_unused]] void* block, [[maybe_unused]] size_t by
 }
 
 int cores_within_quota(int cores) {
-  int64_t quota = 0;
-  int64_t period = 0;
-  // Without a quota, cgroups of version 2 say "max", and those of version 1 say -1.
-  const bool is_read = std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period ||
-                       (std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota &&
-                        std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period);
-  if (!is_read || quota <= 0 || period <= 0) return cores;
-  return static_cast<int>(std::clamp<int64_t>(quota / period, 1, cores));
+  return cores_within_cgroups(cores, "/proc/self/cgroup", "/sys/fs/cgroup");
+}
+
+bool has_arm_dot_products() {
+#if defined(__linux__) && defined(__aarch64__)
+  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#elif defined(__ARM_FEATURE_DOTPROD)
+  return true;
+#else
+  return false;
+#endif
 }
 
 bool call_after_fork(void (*handler)()) { return pthread_atfork(nullptr, nullptr, handler) == 0; }
+
+void call_at_exit(void (*handler)(int status)) {
+  static const auto saved = handler;
+  static const pid_t process = getpid();
+  static const auto call = [](int status, void* /*unused*/) {
+    if (getpid() == process) saved(status);
+  };
+#ifdef __GLIBC__
+  on_exit(call, nullptr);
+#else
+  std::atexit([] { call(0, nullptr); });
+#endif
+}
 
 }  // namespace spool::detail

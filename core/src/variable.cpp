@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "core/internal/compiler.hpp"
 #include "core/internal/context.hpp"
 
 namespace spool {
@@ -9,7 +10,11 @@ namespace detail {
 namespace {
 
 /// Guards all links between handles and their mirrors.
-constinit std::mutex links_mutex;
+std::mutex& links_mutex() {
+  static auto* const mutex =
+      new std::mutex;  // Never destroyed: static tensors may outlive this file's objects.
+  return *mutex;
+}
 
 /// What the handles point to that are never followed.
 constinit Variable nobody;
@@ -24,7 +29,7 @@ bool is_from_outside(const Tensor& tensor) {
 }  // namespace
 
 std::shared_ptr<Variable> Variable::of(const Tensor& handle) {
-  const std::lock_guard lock(links_mutex);
+  const std::lock_guard lock(links_mutex());
   if (Variable* known = handle.variable_) {
     if (known == &nobody || known->handle_ == &handle) return known->self_;
     known->set_heir(nullptr);
@@ -37,9 +42,9 @@ std::shared_ptr<Variable> Variable::of(const Tensor& handle) {
 void Variable::ignore(const Tensor& handle) noexcept { handle.variable_ = &nobody; }
 
 template <class Change>
-[[gnu::noinline]] void Variable::report(const Change& change) noexcept {
+SPOOL_NEVER_INLINE void Variable::report(const Change& change) noexcept {
   if (this == &nobody) return;
-  const std::lock_guard lock(links_mutex);
+  const std::lock_guard lock(links_mutex());
   change();
   ++changes_;
   if (handle_ != nullptr && (heir_ != nullptr || self_.use_count() > 1)) return;

@@ -11,6 +11,8 @@
 #include <cstring>
 #include <fstream>
 
+extern char** environ;  // NOLINT(readability-redundant-declaration): macOS declares it nowhere.
+
 namespace example {
 namespace {
 

@@ -1,9 +1,9 @@
 #include "examples/support/fashion.hpp"
 
-#include <unistd.h>
-
 #include <spool/io.hpp>
 #include <spool/ops/arithmetic.hpp>
+
+#include <fstream>
 
 namespace example {
 namespace {
@@ -11,7 +11,7 @@ namespace {
 spool::Tensor load_file(const std::string& folder, const std::string& name) {
   for (const char* suffix : {"", ".gz"}) {
     const std::string path = (folder + "/").append(name).append(suffix);
-    if (access(path.c_str(), F_OK) == 0) return spool::io::load_idx(path);
+    if (std::ifstream(path)) return spool::io::load_idx(path);
   }
   throw spool::Error(
       folder + ": holds neither " + name + " nor " + name +

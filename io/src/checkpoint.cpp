@@ -3,8 +3,7 @@
 
 #include <zlib.h>
 
-#include <filesystem>
-
+#include "core/internal/paths.hpp"
 #include "core/internal/random_state.hpp"
 #include "io/internal/file.hpp"
 #include "io/src/safetensors.hpp"
@@ -185,7 +184,8 @@ Callback checkpoints(const std::string& path, const CheckpointOptions& options) 
                       {run.epoch(), run.batch(), run.state_dict(), options.metadata});
   };
   const auto start = [=](FitRun& run) {
-    if (std::error_code unreachable; options.resume && std::filesystem::exists(path, unreachable))
+    if (std::error_code unreachable;
+        options.resume && std::filesystem::exists(detail::system_path(path), unreachable))
       resume(run, path, options);
     // A path that cannot be written is better found now than after the first epoch.
     if (run.is_leader()) const AtomicFile probe(path);

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <filesystem>
 #include <system_error>
 
+#include "core/internal/paths.hpp"
 #include "core/internal/tensor_impl.hpp"
 
 namespace spool::detail {
@@ -29,10 +29,10 @@ struct InputStream::Source {
 };
 
 InputStream::InputStream(const std::string& path) : path_(path), source_(std::make_unique<Source>()) {
-  source_->file = std::fopen(path.c_str(), "rbe");
-  if (source_->file == nullptr) fail_with_errno(path, "open");
+  source_->file = open_stream(path);
   std::error_code has_no_size;
-  stored_bytes_ = static_cast<int64_t>(std::filesystem::file_size(path, has_no_size));  // Or else -1.
+  stored_bytes_ =
+      static_cast<int64_t>(std::filesystem::file_size(system_path(path), has_no_size));  // Or else -1.
   is_gzipped_ = has_input() && source_->unread().starts_with("\x1F\x8B");
   constexpr int gzip_format = 16 + MAX_WBITS;
   if (is_gzipped_ && inflateInit2(&source_->zlib, gzip_format) != Z_OK) throw std::bad_alloc();

@@ -2,12 +2,12 @@
 #include <spool/io/libsvm.hpp>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <tuple>
 
 #include "core/internal/tensor_impl.hpp"
 #include "io/internal/file.hpp"
+#include "io/src/real_chars.hpp"
 #include "io/src/text.hpp"
 
 namespace spool::detail {
@@ -75,7 +75,7 @@ class LibsvmReader {
   template <class T>
   bool parse(T& value) {
     if (end_ - at_ > 1 && at_[0] == '+' && at_[1] != '-') ++at_;
-    const auto [end, error] = std::from_chars(at_, end_, value);
+    const auto [end, error] = from_chars(at_, end_, value);
     at_ = end;
     return error == std::errc{};
   }

@@ -13,6 +13,7 @@
 #include "core/internal/apply.hpp"
 #include "core/internal/context.hpp"
 #include "core/internal/random_state.hpp"
+#include "core/internal/system.hpp"
 #include "mpi/src/exchange.hpp"
 #include "mpi/src/world.hpp"
 #include "nn/internal/replicas.hpp"
@@ -184,9 +185,9 @@ DataParallel::DataParallel(const nn::Module& model) : parameters_(model.named_pa
     if (world.rank() > 0) tensor.copy_(values);
   }
   world.broadcast(random_state_data(), 2 * sizeof(int64_t), 0);
-  // Ranks that are not bound to cores would each start a thread for every core.
-  const int cores = static_cast<int>(std::thread::hardware_concurrency()) / world.ranks_on_this_machine();
-  set_num_threads(std::clamp(cores, 1, get_num_threads()));
+  // Ranks that are not bound to cores would each start a thread for every core, or take the whole quota.
+  const int cores = cores_within_quota(std::max(static_cast<int>(std::thread::hardware_concurrency()), 1));
+  set_num_threads(std::clamp(cores / world.ranks_on_this_machine(), 1, get_num_threads()));
   shared_models.push_back(&parameters_);
   follow_shared_models();
 }

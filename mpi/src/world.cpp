@@ -1,7 +1,5 @@
 #include "mpi/src/world.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
@@ -9,6 +7,7 @@
 #include <thread>
 
 #include "core/internal/fail.hpp"
+#include "core/internal/system.hpp"
 
 namespace spool::detail {
 namespace {
@@ -21,7 +20,6 @@ constexpr int64_t after_the_last_batch = INT64_MAX;
 /// Published by a rank that ends before its first exchange, and so has no other way to say it.
 constexpr const char* farewell = "spool-rank-has-ended";
 
-pid_t starting_process = 0;
 const std::thread::id main_thread = std::this_thread::get_id();
 
 /// MPI must end on the thread that started it. A worker may be gone by then, so a thread of ours does both.
@@ -104,9 +102,7 @@ World::World() {
   if (started != 0) return;
   // Starting MPI took all ranks, so all are here.
   join();
-  starting_process = getpid();
-  // Unlike atexit, this tells the exit status.
-  on_exit(end, this);
+  call_at_exit(end);
 }
 
 bool World::join() noexcept {
@@ -136,11 +132,11 @@ void World::take_leave() noexcept {
   }
 }
 
-void World::end(int status, void* world) {
+void World::end(int status) {
   int ended = 0;
   MPI_Finalized(&ended);
-  if (ended != 0 || getpid() != starting_process) return;
-  const World& self = *static_cast<World*>(world);
+  if (ended != 0) return;
+  const World& self = get();
   std::fflush(nullptr);
   if (status != 0 && self.size_ > 1) MPI_Abort(self.ranks_, status);
   self.end_mpi_();

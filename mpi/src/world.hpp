@@ -62,7 +62,7 @@ class World {
   /// Waits for all ranks, once. False if one has ended instead.
   bool join() noexcept;
   void take_leave() noexcept;
-  static void end(int status, void* world);
+  static void end(int status);
 
   MPI_Comm ranks_ = MPI_COMM_NULL;
   int rank_ = 0;

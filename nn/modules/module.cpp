@@ -1,9 +1,12 @@
+#ifndef _MSC_VER
 #include <cxxabi.h>
+#endif
 
 #include <spool/core/settings.hpp>
 #include <spool/nn/module.hpp>
 
 #include <cstdlib>
+#include <cstring>
 #include <ostream>
 #include <set>
 #include <unordered_map>
@@ -91,9 +94,13 @@ std::vector<Tensor> without_names(const std::vector<NamedTensor>& named) {
 
 /// Without namespaces.
 std::string short_name(const std::type_info& type) {
+#ifdef _MSC_VER
+  const std::string name = std::strchr(type.name(), ' ') + 1;  // After "class" or "struct".
+#else
   const std::unique_ptr<char, void (*)(void*)> demangled(
       abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr), std::free);
   const std::string name = demangled ? demangled.get() : type.name();
+#endif
   const size_t scope = name.rfind("::", name.back() == '>' ? name.find('<') : std::string::npos);
   return scope == std::string::npos ? name : name.substr(scope + 2);
 }

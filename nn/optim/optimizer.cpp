@@ -10,6 +10,7 @@
 #include <unordered_set>
 
 #include "core/internal/apply.hpp"
+#include "core/internal/compiler.hpp"
 #include "core/internal/context.hpp"
 #include "core/internal/dtypes.hpp"
 #include "core/internal/variable.hpp"
@@ -61,8 +62,8 @@ Operands make_operands(const ParameterGroup& group, const Tensor& parameter) {
 
 /// Converts the state if the parameter has been through Module::to(). With `is_trained`, gives the arrays
 /// their size. The handles stay, so that no compiled step notices.
-[[gnu::noinline]] void follow_parameter(const ParameterGroup& group, const Operands& operands,
-                                        bool is_trained) {
+SPOOL_NEVER_INLINE void follow_parameter(const ParameterGroup& group, const Operands& operands,
+                                         bool is_trained) {
   const ScopedValue pause(context.recorder, nullptr);
   const Tensor& parameter = operands[0];
   for (size_t i = 1; i < operands.size(); ++i) {
@@ -110,8 +111,8 @@ void update_slices(const ParameterGroup& group, const Operands& operands, const 
 }
 
 /// The last part is SGD's op, by which exported C knows the rate.
-[[gnu::noinline]] void update_by_rule(const ParameterGroup& group, const Operands& operands,
-                                      const Tensor& gradient) {
+SPOOL_NEVER_INLINE void update_by_rule(const ParameterGroup& group, const Operands& operands,
+                                       const Tensor& gradient) {
   const Tensor& parameter = operands[0];
   const DType dtype = state_dtype(parameter.dtype());
   const Tensor& clock = operands[group.state_names.size() + 1];

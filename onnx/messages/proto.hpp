@@ -1,6 +1,10 @@
 // What reading and writing share. Protobuf's headers are slow to compile, so they stay in this folder.
 #pragma once
+#ifndef SPOOL_OWN_MESSAGES
 #include <onnx/onnx_pb.h>
+#else
+#include <onnx/onnx-ml.pb.h>
+#endif
 
 #include "onnx/messages/messages.hpp"
 

@@ -1,7 +1,7 @@
 #include <charconv>
 #include <cstring>
-#include <filesystem>
 
+#include "core/internal/paths.hpp"
 #include "core/internal/tensor_impl.hpp"
 #include "io/internal/file.hpp"
 #include "onnx/messages/proto.hpp"
@@ -29,9 +29,9 @@ Shape stored_shape(const proto::TensorProto& message, const std::string& who, in
 std::string path_within(const fs::path& model, const std::string& location, const std::string& who) {
   std::error_code error;
   const fs::path folder = fs::weakly_canonical(fs::absolute(model).parent_path(), error);
-  const fs::path relative = fs::path(location).lexically_normal();
+  const fs::path relative = system_path(location).lexically_normal();
   const bool looks_inside = !location.empty() && location.find('\0') == std::string::npos &&
-                            relative.is_relative() && *relative.begin() != "..";
+                            !relative.has_root_path() && *relative.begin() != "..";
   const fs::path target = looks_inside ? fs::weakly_canonical(folder / relative, error) : fs::path();
   const auto is_below = [&](const fs::path& top) {
     return !top.empty() &&
@@ -43,7 +43,7 @@ std::string path_within(const fs::path& model, const std::string& location, cons
     fail(who, "has its data in {}, which is outside the model's folder", excerpt(location));
   if (!fs::is_regular_file(target, error))
     fail(who, "has its data in {}, but there is no such file beside the model", excerpt(location));
-  return target.string();
+  return name_of(target);
 }
 
 /// Values narrower than their field, f16's bits among them, are its low bytes.
@@ -73,7 +73,7 @@ TensorReader::Extent TensorReader::external_extent(const proto::TensorProto& mes
     if (error != std::errc() || end != text.data() + text.size() || number < 0)
       fail(who, "has {} for the {} of its external data", excerpt(text), entry.key());
   }
-  const std::string path = path_within(path_, location, who);
+  const std::string path = path_within(system_path(path_), location, who);
   const int64_t size = InputFile(path).size();
   if (bytes < 0) bytes = std::max<int64_t>(size - offset, 0);
   if (offset > size || bytes > size - offset) {

@@ -1,7 +1,6 @@
 #include <spool/core/settings.hpp>
 
-#include <filesystem>
-
+#include "core/internal/paths.hpp"
 #include "core/internal/tensor_impl.hpp"
 #include "io/internal/file.hpp"
 #include "onnx/messages/proto.hpp"
@@ -49,10 +48,9 @@ void write_with_data(const std::string& path, const proto::ModelProto& model, co
       data.write(bytes);
       end = offset + bytes.size();
       pending.message->clear_external_data();
-      for (const auto& [key, value] :
-           {std::pair("location", std::filesystem::path(data_path).filename().string()),
-            {"offset", std::to_string(offset)},
-            {"length", std::to_string(bytes.size())}}) {
+      for (const auto& [key, value] : {std::pair("location", name_of(system_path(data_path).filename())),
+                                       {"offset", std::to_string(offset)},
+                                       {"length", std::to_string(bytes.size())}}) {
         proto::StringStringEntryProto& entry = *pending.message->add_external_data();
         entry.set_key(key);
         entry.set_value(value);
@@ -82,11 +80,11 @@ void write_messages(const std::string& path, const proto::ModelProto& model,
   // this is cut short, the file at `path` has the data that belongs to it.
   std::error_code ignored;
   std::string interim = path + ".data";
-  while (std::filesystem::exists(interim, ignored)) interim += "~";
+  while (std::filesystem::exists(system_path(interim), ignored)) interim += "~";
   write_with_data(path, model, interim, external);
   if (interim == path + ".data") return;
   write_with_data(path, model, path + ".data", external);
-  std::filesystem::remove(interim, ignored);
+  std::filesystem::remove(system_path(interim), ignored);
 }
 
 void rewire(proto::GraphProto& graph, const Untied& untied) {

@@ -4,6 +4,7 @@
 #include <spool/ops/indexing.hpp>
 #include <spool/ops/views.hpp>
 
+#include "core/internal/compiler.hpp"
 #include "ops/internal/checks.hpp"
 #include "ops/internal/indexing.hpp"
 #include "ops/internal/promotion.hpp"
@@ -118,7 +119,7 @@ std::vector<Tensor> unravel_index(const Tensor& indices, const Shape& shape) {
   detail::require_defined(who, indices);
   int64_t count = 1;
   for (const int64_t size : shape) {
-    if (size < 0 || __builtin_mul_overflow(count, size, &count)) {
+    if (size < 0 || !multiply_within_range(count, size)) {
       detail::fail(who, "{} has a negative size, or too many elements", shape);
     }
   }

@@ -7,6 +7,7 @@
 #include <spool/ops/views.hpp>
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "core/internal/apply.hpp"
@@ -141,7 +142,7 @@ struct RunningExtreme {
   /// A NaN beats all but an earlier one.
   bool is_beaten_by(T value) const {
     if constexpr (std::is_floating_point_v<T>) {
-      return !(Largest ? value <= result : value >= result) & !__builtin_isnan(result);
+      return !(Largest ? value <= result : value >= result) & !std::isnan(result);
     }
     return Largest ? value > result : value < result;
   }

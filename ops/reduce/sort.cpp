@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "core/internal/parallel.hpp"
 #include "ops/internal/promotion.hpp"
@@ -27,7 +28,7 @@ template <class T>
 uint64_t key_of(T value) {
   constexpr uint64_t sign = uint64_t{1} << 63;
   if constexpr (std::is_floating_point_v<T>) {
-    if (__builtin_isnan(value)) return ~uint64_t{0};
+    if (std::isnan(value)) return ~uint64_t{0};
     const auto pattern = std::bit_cast<uint64_t>(value == 0 ? 0.0 : static_cast<double>(value));  // -0 is 0
     return (pattern & sign) != 0 ? ~pattern : pattern | sign;
   } else {

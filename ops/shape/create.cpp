@@ -52,9 +52,12 @@ Tensor arange(Number start, Number end, Number step) {
 
 Tensor arange(Number start, Number end, Number step, DType dtype, Device device) {
   const bool integral = are_integers(start, end, step);
-  const long double distance =
-      integral ? static_cast<long double>(end.integer()) - start.integer() : end.real() - start.real();
-  const double steps = static_cast<double>(distance) / step.real();
+  // Exact in two halves, where the whole could overflow and doubles could not tell the ends apart.
+  const auto between = [](int64_t from, int64_t to) {
+    return 2 * static_cast<double>(to / 2 - from / 2) + static_cast<double>(to % 2 - from % 2);
+  };
+  const double distance = integral ? between(start.integer(), end.integer()) : end.real() - start.real();
+  const double steps = distance / step.real();
   if (!(steps >= 0 && steps < 0x1p56)) {
     fail("arange", "steps of {} do not lead from {} to {}", step.real(), start.real(), end.real());
   }

@@ -10,10 +10,6 @@
 
 #include "ops/simd/simd-inl.hpp"
 
-// For the lambdas given to a walk: once they are inlined, a full Piece has no branch left.
-#undef SPOOL_INLINE_LAMBDA
-#define SPOOL_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
-
 HWY_BEFORE_NAMESPACE();
 namespace spool::kernels::HWY_NAMESPACE {
 

@@ -13,6 +13,10 @@
 
 #include "ops/internal/kernels/sizes.hpp"
 
+// For the lambdas given to a walk: once they are inlined, a full Piece has no branch left.
+#undef SPOOL_INLINE_LAMBDA
+#define SPOOL_INLINE_LAMBDA HWY_ATTR SPOOL_LAMBDA_IS_INLINED
+
 HWY_BEFORE_NAMESPACE();
 namespace spool::kernels::HWY_NAMESPACE {
 
@@ -34,7 +38,9 @@ inline constexpr int vector_registers =
 /// or keep an offset for each element behind it and run out of registers.
 template <class T>
 HWY_INLINE T* opaque(T* pointer) {
+#if SPOOL_GNU
   asm("" : "+r"(pointer));
+#endif
   return pointer;
 }
 

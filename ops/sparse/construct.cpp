@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/internal/compiler.hpp"
 #include "core/internal/dtypes.hpp"
 #include "ops/internal/checks.hpp"
 #include "ops/sparse/pattern.hpp"
@@ -145,8 +146,8 @@ constexpr Op to_sparse_op = composed_op("to_sparse", compose_to_sparse, to_spars
 Form checked_form(const char* who, const Shape& shape, Inputs arrays) {
   if (shape.rank() != 2 || shape[0] < 0 || shape[1] < 0)
     fail(who, "needs the shape of a matrix, got {}", shape);
-  int64_t elements = 0;
-  if (__builtin_mul_overflow(shape[0], shape[1], &elements) || shape[0] == INT64_MAX) {
+  int64_t elements = shape[0];
+  if (!multiply_within_range(elements, shape[1]) || shape[0] == INT64_MAX) {
     fail(who, "shape {} is too large", shape);
   }
   for (size_t i = 0; i < arrays.size(); ++i) {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/internal/apply.hpp"
+#include "core/internal/compiler.hpp"
 #include "core/internal/context.hpp"
 #include "core/internal/dtypes.hpp"
 #include "core/internal/parallel.hpp"
@@ -159,7 +160,7 @@ bool is_plain(const TensorImpl& tensor) {
 template <class T>
 struct SliceUpdate {
   /// Were it not inlined, GCC would take it for a function without effect, and drop its calls.
-  [[gnu::always_inline]] void prefetch(int64_t offset, int64_t count) const {
+  SPOOL_ALWAYS_INLINE void prefetch(int64_t offset, int64_t count) const {
     const int64_t bytes = count * int64_t{sizeof(T)};
     kernels::prefetch_start<true>(step.parameter + offset, bytes);
     for (int array = 0; array < arrays; ++array)

@@ -1,10 +1,10 @@
 // Checks the names, and writes the two files.
 #include <spool/compiler/export_c.hpp>
 
-#include <filesystem>
 #include <set>
 
 #include "core/internal/context.hpp"
+#include "core/internal/paths.hpp"
 #include "core/internal/system.hpp"
 #include "core/internal/tensor_impl.hpp"
 #include "targets/c/files.hpp"
@@ -70,13 +70,13 @@ void check_named_state(const std::map<std::string, Tensor>& state) {
 }
 
 void write_files(const Files& files, const ExportOptions& options) {
-  const fs::path folder = options.directory.empty() ? "." : options.directory;
+  const fs::path folder = system_path(options.directory.empty() ? "." : options.directory);
   std::error_code error;
   fs::create_directories(folder, error);
-  if (error) fail(who, "cannot make the folder {}: {}", folder.string(), error.message());
+  if (error) fail(who, "cannot make the folder {}: {}", name_of(folder), error.message());
   try {
-    AtomicFile header((folder / (options.name + ".h")).string());
-    AtomicFile source((folder / (options.name + ".c")).string());
+    AtomicFile header(name_of(folder / (options.name + ".h")));
+    AtomicFile source(name_of(folder / (options.name + ".c")));
     header.write(files.header);
     source.write(files.source);
     source.sync();

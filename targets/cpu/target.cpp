@@ -1,6 +1,5 @@
 // The CPU as a target. It runs a graph as a flat list of kernels, already chosen, over one arena.
 #include <list>
-#include <memory_resource>
 
 #include "compiler/internal/executable.hpp"
 #include "core/internal/random_state.hpp"
@@ -32,11 +31,13 @@ class Program final : public Executable {
 
   Needs choose(size_t place) override;
   void lay_out() override;
+  void* room_for_arguments(size_t bytes);
   /// Finds all addresses in the arena, where it is now. Only the first call allocates.
   void resolve_operands();
 
   std::vector<Launch> launches_;
-  std::pmr::monotonic_buffer_resource arguments_;
+  /// The arguments of all launches, side by side. A page never grows past its first capacity.
+  std::vector<std::vector<std::max_align_t>> argument_pages_;
   std::list<BlockChain> chains_;
   std::vector<void*> operands_;
   std::vector<Patch> patches_;
@@ -76,11 +77,19 @@ Program::Needs Program::choose(size_t place) {
     return value.present() && graph_.buffers[value.buffer].flexible;
   };
   if (launch.arguments == nullptr)
-    launch.arguments = arguments_.allocate(
+    launch.arguments = room_for_arguments(
         std::ranges::any_of(instruction.inputs, is_flexible) ? Kernel::capacity : arguments.size());
   std::memcpy(launch.arguments, arguments.data(), arguments.size());
   launch.function = kernel.function();
   return {kernel.scratch_bytes, kernel.multiply_adds};
+}
+
+void* Program::room_for_arguments(size_t bytes) {
+  const size_t count = bytes / sizeof(std::max_align_t) + 1;
+  if (argument_pages_.empty() || argument_pages_.back().size() + count > argument_pages_.back().capacity())
+    argument_pages_.emplace_back().reserve(std::max(count, launches_.size()));
+  std::vector<std::max_align_t>& page = argument_pages_.back();
+  return &*page.insert(page.end(), count, {});
 }
 
 void Program::lay_out() {

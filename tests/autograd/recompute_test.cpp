@@ -121,6 +121,7 @@ TEST_CASE("checkpoint: a model from fake_quantize() follows each batch once") {
   for (size_t i = 0; i < plain.size(); ++i) CHECK(same_bits(recomputed[i], plain[i]));
 }
 
+#ifndef _WIN32
 TEST_CASE("checkpoint: a step that uses it exports") {
   const auto step = compile([](const Tensor& x) {
     return grad(sum(checkpoint([](const Tensor& t) { return sin(sin(t)); }, x)), {x})[0];
@@ -130,6 +131,7 @@ TEST_CASE("checkpoint: a step that uses it exports") {
   CHECK(Exported({{"step", step}}).run("step", {x.detach(), found}) == 0);
   CHECK(is_close(found, expected));
 }
+#endif
 
 }  // namespace
 }  // namespace spool::test

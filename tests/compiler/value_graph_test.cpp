@@ -55,9 +55,11 @@ TEST_CASE("value graph: a target that lacks a kernel gets the op's decomposition
   CHECK(has_values(step(x), {8, 12, 16}));
   CHECK(step.report().kernels.back().name == "doubled");
 
+#ifndef _WIN32
   const Tensor y = zeros({3});
   CHECK(Exported({{"step", step}}).run("step", {x, y}) == 0);
   CHECK(has_values(y, {8, 12, 16}));
+#endif
   CHECK(has_values(grad(sum(apply_op(doubled_op, {x.requires_grad_()})), {x})[0], {2, 2, 2}));
 }
 

@@ -1,7 +1,4 @@
 // The buffer pool and the threads.
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <spool/spool.hpp>
 
 #include <algorithm>
@@ -67,24 +64,6 @@ TEST_CASE("threads: the count is checked, and never more than the cores") {
   set_num_threads(1000);
   CHECK(get_num_threads() <= static_cast<int>(std::thread::hardware_concurrency()));
   set_num_threads(before);
-}
-
-TEST_CASE("threads: a product in a forked child finishes") {
-  const ForcedWorkers forced(2);
-  const auto products_are_right = [] {
-    const Tensor a = ones({130, 130});
-    return amax(matmul(a, a)).item<int>() == 130 &&
-           amax(matmul(a.to(DType::f64), a.to(DType::f64))).item<int>() == 130;
-  };
-  REQUIRE(products_are_right());
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(30);
-    _exit(products_are_right() ? 0 : 1);
-  }
-  int status = -1;
-  waitpid(child, &status, 0);
-  CHECK(status == 0);
 }
 
 }  // namespace

@@ -1,15 +1,15 @@
 // Gives bytes to each reader, and throws std::logic_error if what it accepts does not hold together.
 #pragma once
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <spool/io/csv.hpp>
 #include <spool/io/libsvm.hpp>
 #include <spool/io/tensor_files.hpp>
 #include <spool/ops/sparse.hpp>
 
+#include <fstream>
 #include <stdexcept>
 #include <string_view>
+
+#include "tests/support/paths.hpp"
 
 namespace spool::fuzz {
 
@@ -27,13 +27,12 @@ void accepted(const Check& check) {
   }
 }
 
-/// The path of a file in memory that holds `bytes` until the next call.
+/// The path of a file that holds `bytes` until the next call.
 inline std::string file_of(std::string_view bytes) {
-  static const int descriptor = memfd_create("sample", 0);
-  require(
-      ftruncate(descriptor, 0) == 0 && pwrite(descriptor, bytes.data(), bytes.size(), 0) == std::ssize(bytes),
-      "the sample is written");
-  return "/proc/self/fd/" + std::to_string(descriptor);
+  static const test::ScratchFolder folder;
+  std::string path = folder / "sample";
+  require((std::ofstream(path, std::ios::binary) << bytes).flush().good(), "the sample is written");
+  return path;
 }
 
 inline void require_within(const Tensor& values, size_t bytes) {

@@ -11,7 +11,7 @@ cd "$(dirname "$0")/../.."
 
 read -ra compiler <<<"${FUZZ_CXX:-clang++} -std=c++20 -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS -DFMT_HEADER_ONLY"
 compiler+=("-fsanitize=fuzzer,address,undefined" -fno-sanitize=vptr -fno-sanitize-recover=all -ffunction-sections)
-compiler+=(-I. -I{core,ops,autograd,compiler,nn,io,onnx}/include -DONNX_ML=1 -DONNX_NAMESPACE=onnx)
+compiler+=(-I. -I{core,ops,autograd,compiler,nn,io,onnx}/include -DONNX_ML=1 -DONNX_NAMESPACE=onnx -DSPOOL_SOURCE_DIR='"."')
 
 declare -A compiled
 for target in "$@"; do
@@ -27,7 +27,7 @@ for target in "$@"; do
   out=$build/fuzz/$target
   mkdir -p "$out/corpus"
   objects=()
-  for source in "${sources[@]}" io/src/file.cpp core/src/block_cache.cpp tests/fuzz/targets.cpp; do
+  for source in "${sources[@]}" io/src/file.cpp core/src/block_cache.cpp tests/support/paths.cpp tests/fuzz/targets.cpp; do
     objects+=("$build/fuzz/${source//\//_}.o")
     [[ ${compiled[$source]:-} ]] || "${compiler[@]}" -c "$source" -o "${objects[-1]}"
     compiled[$source]=yes

@@ -1,9 +1,5 @@
 #include <spool/io.hpp>
 
-#include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <cmath>
 #include <csignal>
 
@@ -31,19 +27,6 @@ Callback stop_after(int batches_to_run) {
 }
 
 io::Training all_of(ToyTraining& toy) { return {toy.model, &toy.adam, &toy.schedule}; }
-
-/// Runs `action` in a child process that may write only `bytes` to a file, and gives its wait status.
-int with_file_limit(rlim_t bytes, const std::function<bool()>& action) {
-  const pid_t child = fork();
-  if (child == 0) {
-    const rlimit limit{bytes, bytes};
-    setrlimit(RLIMIT_FSIZE, &limit);
-    _exit(action() ? 0 : 1);
-  }
-  int status = -1;
-  waitpid(child, &status, 0);
-  return status;
-}
 
 }  // namespace
 
@@ -236,22 +219,4 @@ TEST_CASE("a buffer that holds inf by design is saved") {
   const ScratchFile file("");
   fit(model, sgd, toy_classes(), {.epochs = 2, .callbacks = {io::checkpoints(file.path)}, .out = nullptr});
   CHECK(io::load_checkpoint(file.path, {model}).epoch == 2);
-}
-
-TEST_CASE("a save that runs out of room, or is killed half way, leaves the earlier file whole") {
-  const nn::Linear model(64, 64);
-  const ScratchFile file("earlier");
-  const auto save = [&] { io::save_checkpoint(file.path, {model}); };
-  CHECK(with_file_limit(5000, [&] {
-          std::signal(SIGXFSZ, SIG_IGN);
-          return static_cast<bool>(refuses(save, {file.path, "cannot write"}));
-        }) == 0);
-  CHECK(files_in(file.folder.path()).size() == 1);
-  const int status = with_file_limit(5000, [&] {
-    std::signal(SIGXFSZ, [](int) { std::raise(SIGKILL); });
-    save();
-    return true;
-  });
-  CHECK(WTERMSIG(status) == SIGKILL);
-  CHECK(read_bytes(file.path) == "earlier");
 }

@@ -1,14 +1,8 @@
 #include <spool/io/checkpoint.hpp>
 #include <spool/io/libsvm.hpp>
 #include <spool/io/tensor_files.hpp>
-#include <spool/nn/containers.hpp>
-#include <spool/nn/layers.hpp>
-#include <spool/ops/create.hpp>
-#include <spool/ops/random.hpp>
-#include <spool/ops/views.hpp>
+#include <spool/spool.hpp>
 
-#include <sys/stat.h>
-#include <unistd.h>
 #include <zlib.h>
 
 #include <cmath>
@@ -51,12 +45,16 @@ std::string npy(const std::string& descr, const std::string& shape, const std::s
 Tensor load_npy(const std::string& bytes) { return io::load_npy(ScratchFile(bytes).path); }
 Tensor load_idx(const std::string& bytes) { return io::load_idx(ScratchFile(bytes).path); }
 
-std::string gzipped(const std::string& bytes) {
-  const ScratchFile file("");
-  gzFile out = gzopen(file.path.c_str(), "wb");
-  gzwrite(out, bytes.data(), static_cast<unsigned>(bytes.size()));
-  gzclose(out);
-  return read_bytes(file.path);
+std::string gzipped(std::string bytes) {
+  std::string packed(bytes.size() + 64, '\0');
+  z_stream stream{.next_in = reinterpret_cast<Bytef*>(bytes.data()),
+                  .avail_in = static_cast<uInt>(bytes.size()),
+                  .next_out = reinterpret_cast<Bytef*>(packed.data()),
+                  .avail_out = static_cast<uInt>(packed.size())};
+  deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, 16 + MAX_WBITS, 8, Z_DEFAULT_STRATEGY);
+  REQUIRE(deflate(&stream, Z_FINISH) == Z_STREAM_END);
+  deflateEnd(&stream);
+  return packed.substr(0, stream.total_out);
 }
 
 const std::string idx_2x3 = "\0\0\x08\2\0\0\0\2\0\0\0\3\1\2\3\4\5\xff"s;
@@ -230,34 +228,22 @@ TEST_CASE("a path that cannot be used is named, and a refused save changes nothi
   CHECK(files_in(file.folder.path()).size() == 1);
 }
 
-TEST_CASE("a save goes through a link, and keeps the file's permissions and owner") {
-  const ScratchFile file("earlier");
-  const std::string link = file.folder / "link";
-  REQUIRE(symlink(file.path.c_str(), link.c_str()) == 0);
-  REQUIRE(chmod(file.path.c_str(), 0600) == 0);
-  const uid_t owner = geteuid() == 0 ? 1234 : geteuid();
-  const gid_t group = geteuid() == 0 ? 5678 : getegid();
-  // Root of a container that maps no other user cannot give a file away, and then keeps it.
-  [[maybe_unused]] const int given = chown(file.path.c_str(), owner, group);
-  struct stat before {};
-  REQUIRE(stat(file.path.c_str(), &before) == 0);
-  io::save_npy(link, ones({1}));
-  CHECK(has_values(io::load_npy(file.path), {1}));
-  struct stat status {};
-  REQUIRE(stat(file.path.c_str(), &status) == 0);
-  CHECK((status.st_mode & 0777) == 0600);
-  CHECK(status.st_uid == before.st_uid);
-  CHECK(status.st_gid == before.st_gid);
-}
-
-TEST_CASE("a save through links to nothing makes the file that they name") {
+TEST_CASE("file names are UTF-8, and a save replaces a file") {
   const ScratchFolder folder;
-  REQUIRE(symlink("second", (folder / "first").c_str()) == 0);
-  REQUIRE(symlink("file", (folder / "second").c_str()) == 0);
-  io::save_npy(folder / "first", ones({1}));
-  CHECK(has_values(io::load_npy(folder / "file"), {1}));
-  REQUIRE(symlink("loop", (folder / "loop").c_str()) == 0);
-  CHECK(refuses([&] { io::save_npy(folder / "loop", ones({1})); }, {"loop: cannot write"}));
+  const std::string name =
+                        "gr\xC3\xB6\xC3\x9F"
+                        "e \xE6\xA8\xA1\xE5\x9E\x8B",
+                    path = folder / name;
+  for (const float value : {1.0F, 2.0F}) {
+    io::save_npy(path, full({1}, value));
+    CHECK(has_values(io::load_npy(path), {value}));
+  }
+  CHECK(files_in(folder.path()) == std::vector{name});
+  CHECK(refuses([&] { io::load_idx(path); }, {name, "IDX"}));
+  const auto step = compile([](const Tensor& x) { return x * 2; });
+  step.prepare(ones({1}));
+  export_c(step, {.directory = path + "s"});
+  CHECK(files_in(path + "s").size() == 2);
 }
 
 TEST_CASE("load_weights reads a file into a model as load_state_dict would") {

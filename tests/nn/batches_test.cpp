@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "tests/support/expect.hpp"
+#include "tests/support/files.hpp"
 
 using namespace spool;
 using namespace spool::test;
@@ -72,13 +73,13 @@ TEST_CASE("batches refuse what does not fit") {
 }
 
 TEST_CASE("a progress bar writes plain lines to a file") {
-  char text[200] = {};
-  std::FILE* file = fmemopen(text, sizeof(text) - 1, "w");
+  const ScratchFile text("");
+  std::FILE* file = std::fopen(text.path.c_str(), "wb");
   ProgressBar bar("epoch 1", 10, {.unit = "rows", .out = file});
   bar.advance(10);
   bar.finish("loss 0.5");
   std::fclose(file);
-  const std::string line = text;
+  const std::string line = read_bytes(text.path);
   CHECK(line.starts_with("epoch 1  loss 0.5  "));
   CHECK(line.ends_with(" rows/s\n"));
   CHECK(line.find_first_of("\r\x1b") == std::string::npos);

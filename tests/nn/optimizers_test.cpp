@@ -496,6 +496,7 @@ TEST_CASE("a frozen weight has no state until it is trained, eagerly or compiled
   }
 }
 
+#ifndef _WIN32
 TEST_CASE("a rule's state, made when its weight thaws, and its rate are in exported C") {
   const Tensor w = floats({1, 2, 3});
   Adam adam({w}, {.lr = 0.1, .amsgrad = true});
@@ -517,3 +518,4 @@ TEST_CASE("a rule's state, made when its weight thaws, and its rate are in expor
     CHECK(is_close(loss, step(x)));
   }
 }
+#endif

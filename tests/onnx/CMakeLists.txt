@@ -2,7 +2,7 @@
 foreach(name run_cases tune)
   add_executable(onnx_${name} EXCLUDE_FROM_ALL peers/${name}.cpp)
   spool_configure(onnx_${name})
-  target_compile_options(onnx_${name} PRIVATE -O0)
+  spool_compile_flags(onnx_${name} PRIVATE -O0)
   target_link_libraries(onnx_${name} PRIVATE spool::onnx)
 endforeach()
 

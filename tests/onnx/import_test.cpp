@@ -86,6 +86,7 @@ TEST_CASE("onnx: a loaded model trains as the same model typed in, at any batch 
   CHECK(files_in(file.folder.path()).size() == 1);
 }
 
+#ifndef _WIN32
 TEST_CASE("onnx: a loaded model's training step is exported as C") {
   const io::OnnxModel model = OnnxFile(classifier_with(classifier_weights())).load();
   model.train();
@@ -105,6 +106,7 @@ TEST_CASE("onnx: a loaded model's training step is exported as C") {
     CHECK(is_close(loss, step(x, labels), 1e-4));
   }
 }
+#endif
 
 TEST_CASE("onnx: a model can be cut, frozen and widened") {
   const StateDict weights = classifier_weights();

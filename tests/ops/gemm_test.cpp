@@ -58,13 +58,13 @@ double exact_sum(const GemmShape& shape, const T* a, const T* b, int64_t i, int6
 template <class Plan, class Operands, class T>
 std::vector<T> run_parts(const Plan& plan, Operands operands, std::vector<T> c, int64_t parts) {
   struct alignas(64) Line {
-    uint64_t bits[8] = {~0UL, ~0UL, ~0UL, ~0UL, ~0UL, ~0UL, ~0UL, ~0UL};
+    uint64_t bits[8] = {~0ULL, ~0ULL, ~0ULL, ~0ULL, ~0ULL, ~0ULL, ~0ULL, ~0ULL};
   };
   operands.c = c.data();
   for (int64_t part = 0; part < parts; ++part) {
     std::vector<Line> scratch(static_cast<size_t>(plan.scratch_bytes / 64 + 1));
     plan.run(operands, scratch.data(), part, parts);
-    REQUIRE(scratch.back().bits[0] == ~0UL);
+    REQUIRE(scratch.back().bits[0] == ~0ULL);
   }
   return c;
 }

@@ -9,6 +9,7 @@
 #include <spool/ops/views.hpp>
 
 #include <cmath>
+#include <numbers>
 
 #include "ops/random/kernels/random.hpp"
 #include "tests/support/expect.hpp"
@@ -57,7 +58,7 @@ TEST_CASE("random: uniform and normal numbers follow their distributions in ever
     CHECK(has_rate(wide < 0, 0.375));
     const Tensor normal = normal_(zeros({draws}, dtype), 1, 2);
     for (const double z : {-3.0, -1.0, 0.0, 2.0})
-      CHECK(has_rate(normal < 1 + 2 * z, std::erfc(-z * M_SQRT1_2) / 2));
+      CHECK(has_rate(normal < 1 + 2 * z, std::erfc(-z * (std::numbers::sqrt2 / 2)) / 2));
   }
 }
 

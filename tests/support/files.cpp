@@ -1,25 +1,22 @@
 #include "tests/support/files.hpp"
 
-#include <dirent.h>
-
 #include <algorithm>
 #include <fstream>
 #include <iterator>
 
+#include "core/internal/paths.hpp"
+
 namespace spool::test {
 
 std::string read_bytes(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
+  std::ifstream file(detail::system_path(path), std::ios::binary);
   return {std::istreambuf_iterator<char>(file), {}};
 }
 
 std::vector<std::string> files_in(const std::string& folder) {
   std::vector<std::string> names;
-  DIR* listing = opendir(folder.c_str());
-  while (const dirent* entry = readdir(listing)) {
-    if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
-  }
-  closedir(listing);
+  for (const auto& entry : std::filesystem::directory_iterator(detail::system_path(folder)))
+    names.push_back(detail::name_of(entry.path().filename()));
   std::sort(names.begin(), names.end());
   return names;
 }

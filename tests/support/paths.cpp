@@ -1,14 +1,18 @@
 #include "tests/support/paths.hpp"
 
-#include <cstdlib>
 #include <filesystem>
+#include <random>
 
 namespace spool::test {
 
 std::string source_path(const std::string& relative) { return SPOOL_SOURCE_DIR "/" + relative; }
 
-ScratchFolder::ScratchFolder() : path_(std::filesystem::temp_directory_path() / "spool-test-XXXXXX") {
-  if (mkdtemp(path_.data()) == nullptr) throw std::runtime_error("cannot make " + path_);
+ScratchFolder::ScratchFolder() {
+  std::random_device random;
+  do {
+    path_ = (std::filesystem::temp_directory_path() / ("spool-test-" + std::to_string(random())))
+                .generic_string();
+  } while (!std::filesystem::create_directory(path_));
 }
 
 ScratchFolder::~ScratchFolder() {

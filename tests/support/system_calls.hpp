@@ -1,4 +1,4 @@
-// Counts, and can refuse, what the calling thread asks of the heap. The linker routes the calls here.
+// Counts, and can refuse, what the calling thread asks of the heap.
 #pragma once
 #include <cstdint>
 #include <functional>

@@ -8,18 +8,19 @@
 
 namespace {
 
-[[gnu::constructor]] void choose_vector_target() {
+bool choose_vector_target() {
   const char* wanted = std::getenv("SPOOL_TARGET");
-  if (wanted == nullptr) return;
+  if (wanted == nullptr) return false;
   const bool lists = std::string_view(wanted) == "list";
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
     if (lists) std::puts(hwy::TargetName(target));
     if (std::string_view(wanted) != hwy::TargetName(target)) continue;
     hwy::DisableTargets(~target);
-    return;
+    return true;
   }
   if (!lists) std::fprintf(stderr, "SPOOL_TARGET: no target %s here; try SPOOL_TARGET=list\n", wanted);
   std::exit(lists ? 0 : 1);
 }
+const bool is_chosen = choose_vector_target();
 
 }  // namespace

@@ -1,9 +1,9 @@
 #include "io/src/csv/csv_number.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <cstdlib>
 
+#include "io/src/real_chars.hpp"
 #include "io/src/text.hpp"
 
 namespace spool::detail {
@@ -19,7 +19,7 @@ size_t count_digits(std::string_view text) {
 double parse_plain(std::string_view text) {
   double value = NAN;
   const char* const end = text.data() + text.size();
-  const std::from_chars_result result = std::from_chars(text.data(), end, value);
+  const auto result = from_chars(text.data(), end, value);
   if (result.ptr != end) return NAN;
   if (result.ec != std::errc::result_out_of_range) return value;
   return text.find('-', 1) == std::string_view::npos ? INFINITY : 0;

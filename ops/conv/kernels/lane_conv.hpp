@@ -5,6 +5,7 @@
 #include <new>
 #include <span>
 
+#include "core/internal/compiler.hpp"
 #include "ops/matmul/kernels/gemm_lookahead.hpp"
 
 namespace spool::kernels {
@@ -23,7 +24,7 @@ class Pacer {
     lookahead_.spread_over(steps_ * 7 / 8);
     steps_ = wait_ = 0;
   }
-  [[gnu::always_inline]] void advance(int64_t steps) {
+  SPOOL_ALWAYS_INLINE void advance(int64_t steps) {
     steps_ += steps;
     for (wait_ -= steps; wait_ < 0;) wait_ += lookahead_.fetch();
   }

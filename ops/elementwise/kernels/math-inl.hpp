@@ -10,6 +10,7 @@
 
 #include <cmath>
 #include <limits>
+#include <numbers>
 #include <type_traits>
 
 #include "ops/simd/simd-inl.hpp"
@@ -73,7 +74,7 @@ HWY_INLINE hn::Vec<D> power_of_two(D d, hn::Vec<D> shifted) {
 /// The `fraction` in exp(x) = 2^n (1 + fraction). Sets `shifted` to `n + exponent_shift`.
 template <class D>
 HWY_INLINE hn::Vec<D> exp_fraction(D d, hn::Vec<D> x, hn::Vec<D>& shifted) {
-  shifted = hn::MulAdd(x, splat(d, M_LOG2E), splat(d, exponent_shift));
+  shifted = hn::MulAdd(x, splat(d, std::numbers::log2e), splat(d, exponent_shift));
   const auto n = hn::Sub(shifted, splat(d, exponent_shift));
   const auto r = hn::NegMulAdd(n, splat(d, ln2_tail), hn::NegMulAdd(n, splat(d, ln2_head), x));
   const auto rest = polynomial(d, r, 0.49999997, 0.166665435, 0.0416672006, 0.00836653821, 0.00138825155);
@@ -154,7 +155,8 @@ HWY_INLINE hn::Vec<D> log(D d, hn::Vec<D> x) {
     const auto denormal = hn::Lt(x, splat(d, Limits::min()));
     const auto bits = hn::BitCast(di, hn::IfThenElse(denormal, hn::Mul(x, splat(d, 0x1p23)), x));
     // x = 2^n (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
-    const auto exponent = hn::ShiftRight<23>(hn::Sub(bits, hn::BitCast(di, splat(d, M_SQRT1_2))));
+    const auto exponent =
+        hn::ShiftRight<23>(hn::Sub(bits, hn::BitCast(di, splat(d, std::numbers::sqrt2 / 2))));
     const auto f = hn::Sub(hn::BitCast(d, hn::Sub(bits, hn::ShiftLeft<23>(exponent))), splat(d, 1));
     const auto n = hn::Sub(hn::ConvertTo(d, exponent), hn::IfThenElseZero(denormal, splat(d, 23)));
     const auto rest = polynomial(d, f, -0.499999881, 0.333333254, -0.250015855, 0.200019851, -0.166090563,
@@ -204,7 +206,8 @@ HWY_INLINE hn::Vec<D> turned_sine(D d, hn::Vec<D> x, double (*exact)(double)) {
     return each_lane(d, x, exact);
   } else {
     const hn::RebindToSigned<D> di;
-    const auto shifted = hn::MulAdd(x, splat(d, M_2_PI), splat(d, rounding_shift + Quarters));
+    const auto shifted =
+        hn::MulAdd(x, splat(d, 2 * std::numbers::inv_pi), splat(d, rounding_shift + Quarters));
     const auto n = hn::Sub(shifted, splat(d, rounding_shift + Quarters));
     // pi / 2 in parts of 12 bits, whose products with an n below 4096 are exact.
     auto r = hn::NegMulAdd(n, splat(d, 0x1.922p0), x);

@@ -3,6 +3,8 @@
 #define HWY_TARGET_INCLUDE "ops/elementwise/kernels/math.cpp"
 #include <hwy/foreach_target.h>
 
+#include <numbers>
+
 #include "ops/elementwise/kernels/blocks-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -18,10 +20,10 @@ struct NormalTail {
     size = at_most(hn::Abs(x), splat(d, uses_libm<D> ? 40 : 13.26));
     if constexpr (uses_libm<D>) {
       bell = exp(d, size * size * splat(d, -0.5));
-      tail = each_lane(d, size * splat(d, M_SQRT1_2), std::erfc) * splat(d, 0.5);
+      tail = each_lane(d, size * splat(d, std::numbers::sqrt2 / 2), std::erfc) * splat(d, 0.5);
     } else {
       // In base 2, since the error of the square outweighs what a careful reduction would save.
-      const auto exponent = size * splat(d, -0.5 * M_LOG2E) * size;
+      const auto exponent = size * splat(d, -0.5 * std::numbers::log2e) * size;
       const auto shifted = exponent + splat(d, exponent_shift);
       const auto r = exponent - (shifted - splat(d, exponent_shift));
       bell = power_of_two(d, shifted) *
@@ -61,7 +63,7 @@ HWY_INLINE V within_gate(D d, V x) {
 }
 
 /// (1 + tanh(u)) / 2 is sigmoid(2 u), so these are twice the usual coefficients.
-constexpr double gelu_linear = 2 * M_2_SQRTPI * M_SQRT1_2;
+constexpr double gelu_linear = 2 * std::numbers::inv_sqrtpi * std::numbers::sqrt2;
 constexpr double gelu_cubic = 0.044715 * gelu_linear;
 
 /// f64 spends its time in libm, so one target's copy of it serves all.
@@ -99,7 +101,7 @@ const MathBlocks& math_table() {
       }),
       .gelu_backward = curves<2>([](auto d, auto x, auto dout) HWY_ATTR {
         const NormalTail normal(d, x);
-        const auto density_scale = splat(d, 0.5 * M_2_SQRTPI * M_SQRT1_2);
+        const auto density_scale = splat(d, std::numbers::inv_sqrtpi * std::numbers::sqrt2 / 2);
         const auto at_negative = hn::NegMulAdd(normal.size * density_scale, normal.bell, normal.tail);
         return dout * if_positive(d, x, splat(d, 1) - at_negative, at_negative);
       }),

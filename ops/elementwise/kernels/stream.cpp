@@ -46,7 +46,7 @@ bool streams_slowly() {
 /// Ordinary stores, whose lines are asked for early enough to have arrived.
 void store_ahead(void* to, const void* from, int64_t bytes) {
   constexpr int64_t ahead = 32 * cache_line;
-  for (int64_t at = 0; at < bytes; at += cache_line) hwy::Prefetch(static_cast<const char*>(to) + ahead + at);
+  for (int64_t at = 0; at < bytes; at += cache_line) prefetch_line(static_cast<const char*>(to) + ahead + at);
   std::memcpy(to, from, static_cast<size_t>(bytes));
 }
 

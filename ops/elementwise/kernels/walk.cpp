@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/internal/compiler.hpp"
+
 namespace spool::kernels {
 namespace {
 
@@ -18,8 +20,8 @@ void visit_size(int64_t bytes, const Body& body) {
 }
 
 template <int64_t bytes>
-[[gnu::always_inline]] inline void move_run(std::byte* to, int64_t to_stride, const std::byte* from,
-                                            int64_t from_stride, int64_t count) {
+SPOOL_ALWAYS_INLINE inline void move_run(std::byte* to, int64_t to_stride, const std::byte* from,
+                                         int64_t from_stride, int64_t count) {
   constexpr int64_t chunk = 32 / bytes;
   // A call to memcpy costs more than a short run does.
   constexpr int64_t long_run = 512 / bytes;

@@ -1,5 +1,6 @@
 #include "ops/index/kernels/nonzero.hpp"
 
+#include <bit>
 #include <limits>
 
 #undef HWY_TARGET_INCLUDE
@@ -97,7 +98,7 @@ void write_coordinates(const Shape& shape, const uint64_t* flags, int64_t first_
   const int64_t* const out_end = out + count * rank;
   for (int64_t word = first_word; out != out_end; ++word) {
     for (uint64_t left = flags[word]; left != 0 && out != out_end; left &= left - 1) {
-      const int64_t position = word * 64 + __builtin_ctzll(left);
+      const int64_t position = word * 64 + std::countr_zero(left);
       if (fixed_rank != 1 && position >= cursor.end) cursor.move_to(position);
       for (int64_t dim = 0; dim < rank - 1; ++dim) *out++ = cursor.row[dim];
       *out++ = position - (cursor.end - cursor.length);

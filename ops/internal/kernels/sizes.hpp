@@ -3,7 +3,11 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "core/internal/compiler.hpp"
+
 namespace spool::kernels {
+
+using detail::Prefetch, detail::prefetch_line;
 
 // In bytes. They are fixed, and not read from the processor, so that the bits of a result are too.
 inline constexpr int64_t cache_line = 64;
@@ -25,9 +29,9 @@ constexpr int64_t even_share(int64_t total, int64_t most) {
 inline constexpr int64_t slices_ahead = 16;
 /// Asks for a slice's first lines only, since the hardware follows a longer run itself.
 template <bool for_writing = false>
-[[gnu::always_inline]] inline void prefetch_start(const void* slice, int64_t bytes) {
+SPOOL_ALWAYS_INLINE inline void prefetch_start(const void* slice, int64_t bytes) {
   for (int64_t at = 0; at < std::min(bytes, 8 * cache_line); at += cache_line)
-    __builtin_prefetch(static_cast<const char*>(slice) + at, for_writing);
+    prefetch_line<for_writing ? Prefetch::to_write : Prefetch::to_read>(static_cast<const char*>(slice) + at);
 }
 
 }  // namespace spool::kernels

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <limits>
 
+#include "core/internal/compiler.hpp"
 #include "ops/internal/kernels/gemm.hpp"
 #include "ops/internal/kernels/sizes.hpp"
 
@@ -19,8 +20,8 @@ class Lookahead {
 
   /// Queues the `slice`th of `slices` even parts of a block of `matrix`, if its rows or columns are
   /// contiguous.
-  [[gnu::always_inline]] void add(const float* matrix, MatrixStrides strides, GemmBlock block,
-                                  int64_t slice = 0, int64_t slices = 1) {
+  SPOOL_ALWAYS_INLINE void add(const float* matrix, MatrixStrides strides, GemmBlock block, int64_t slice = 0,
+                               int64_t slices = 1) {
     if (matrix == nullptr || (strides.column != 1 && strides.row != 1)) return;
     const bool by_rows = strides.column == 1;
     const int64_t all_lines = by_rows ? block.rows : block.columns,
@@ -39,7 +40,7 @@ class Lookahead {
   }
 
   /// Makes one request, and says in how many steps the next is due.
-  [[gnu::always_inline]] int64_t fetch() {
+  SPOOL_ALWAYS_INLINE int64_t fetch() {
     if (left_in_line_ <= 0) {
       if (lines_left_ == 0) {
         if (next_ == count_) return never;
@@ -53,7 +54,7 @@ class Lookahead {
       left_in_line_ = region_.length;
     }
 #pragma GCC unroll 4
-    for (int64_t i = 0; i < request; i += per_line) __builtin_prefetch(at_ + i, 0, 2);
+    for (int64_t i = 0; i < request; i += per_line) prefetch_line<Prefetch::to_second_level>(at_ + i);
     at_ += request;
     left_in_line_ -= request;
     return interval_;

@@ -99,7 +99,7 @@ void outer_tiles(const Factors& factors, const Destination& to, int64_t row, int
 /// In an unrolled loop, GCC would pick other forms of the instruction and shuffle the sums among its
 /// registers.
 HWY_INLINE void add_product_in_place(Vector& sum, Vector a, Vector b) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+#if SPOOL_GNU && HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
   __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
 #else
   sum = hn::MulAdd(a, b, sum);
@@ -123,7 +123,7 @@ void panel_tiles(const Factors& factors, const Destination& to, int64_t row, int
     for (int64_t i = 0; i < rows; i += group) a[i / group] = factors.a + i * a_row;
     const float* b = factors.b + j * factors.b_column;
     const float* const last = b + factors.depth * panel_width;
-    const auto go = [&](auto count) HWY_ATTR __attribute__((always_inline)) {
+    const auto go = [&](auto count) SPOOL_INLINE_LAMBDA {
       constexpr int64_t steps = decltype(count)::value;
 #pragma GCC unroll 4
       for (int64_t p = 0; p < steps; ++p) {

@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "core/internal/compiler.hpp"
+
 namespace spool::kernels {
 
 /// Window `o` holds the image's positions `o * stride - padding + tap * dilation`.
@@ -20,7 +22,7 @@ struct Span {
   int64_t first, end, divisor;
 };
 
-[[gnu::always_inline]] inline Span span_of(const PoolShape& shape, const PoolAxis& axis, int64_t window) {
+SPOOL_ALWAYS_INLINE inline Span span_of(const PoolShape& shape, const PoolAxis& axis, int64_t window) {
   if (shape.adaptive) {
     const int64_t first = window * axis.size / axis.windows;
     const int64_t end = ((window + 1) * axis.size + axis.windows - 1) / axis.windows;

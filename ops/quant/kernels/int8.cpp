@@ -1,10 +1,7 @@
 #include "ops/quant/kernels/int8.hpp"
 
+#include "core/internal/system.hpp"
 #include "ops/internal/int8.hpp"
-
-#if defined(__aarch64__)
-#include <sys/auxv.h>
-#endif
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/quant/kernels/int8.cpp"
@@ -117,11 +114,10 @@ void add(const int8_t* a, const int8_t* b, const int32_t* terms, int64_t count, 
   const Words d;
   const WordVec times_a = hn::Set(d, terms[0]), times_b = hn::Set(d, terms[1]), offset = hn::Set(d, terms[2]);
   const WordVec low = hn::Set(d, terms[3]), high = hn::Set(d, terms[4]);
-  store_all(
-      CodeLanes(), result, count, [&](int64_t i, int64_t lanes) HWY_ATTR __attribute__((always_inline)) {
-        const auto sum = load_words(a + i, lanes) * times_a + load_words(b + i, lanes) * times_b + offset;
-        return hn::DemoteTo(CodeLanes(), hn::Clamp(hn::ShiftRight<16>(sum), low, high));
-      });
+  store_all(CodeLanes(), result, count, [&](int64_t i, int64_t lanes) SPOOL_INLINE_LAMBDA {
+    const auto sum = load_words(a + i, lanes) * times_a + load_words(b + i, lanes) * times_b + offset;
+    return hn::DemoteTo(CodeLanes(), hn::Clamp(hn::ShiftRight<16>(sum), low, high));
+  });
 }
 
 template <class Form>
@@ -137,11 +133,10 @@ constexpr Int8Kernels kernels_of{Linear<Form>::scratch_bytes,
 }  // namespace int8
 
 const Int8Kernels& int8_table() {
-#if HWY_TARGET == HWY_AVX3
+#if defined(__GNUC__) && HWY_TARGET == HWY_AVX3
   if (use_byte_products && __builtin_cpu_supports("avx512vnni")) return int8::kernels_of<int8::ByteForm>;
-#elif HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_EMU128
-  if (use_byte_products && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0)
-    return int8::kernels_of<int8::ByteForm>;
+#elif defined(__GNUC__) && HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_EMU128
+  if (use_byte_products && detail::has_arm_dot_products()) return int8::kernels_of<int8::ByteForm>;
 #endif
   return int8::kernels_of<int8::PairForm>;
 }

@@ -19,17 +19,16 @@ template <class T>
 HWY_NOINLINE void finish_row(const Int8Operands& operands, const PerChannel<T> given, const int32_t* sums,
                              int64_t first, int64_t count, int64_t place) {
   const bool one_slope = given.slopes != nullptr && operands.slope_step == 0;
-  finish<T>(
-      operands, sums, count, place, [&](int64_t i, int64_t lanes) HWY_ATTR __attribute__((always_inline)) {
-        const hn::ScalableTag<T> d;
-        const auto load = [&](const T* values) HWY_ATTR __attribute__((always_inline)) {
-          if (values == nullptr) return hn::Zero(d);
-          return lanes == word_lanes ? hn::LoadU(d, values + first + i)
-                                     : load_first(d, values + first + i, lanes);
-        };
-        return Channels<T>{load(given.scales), load(given.bias),
-                           one_slope ? hn::Set(d, given.slopes[0]) : load(given.slopes)};
-      });
+  finish<T>(operands, sums, count, place, [&](int64_t i, int64_t lanes) SPOOL_INLINE_LAMBDA {
+    const hn::ScalableTag<T> d;
+    const auto load = [&](const T* values) SPOOL_INLINE_LAMBDA {
+      if (values == nullptr) return hn::Zero(d);
+      return lanes == word_lanes ? hn::LoadU(d, values + first + i)
+                                 : load_first(d, values + first + i, lanes);
+    };
+    return Channels<T>{load(given.scales), load(given.bias),
+                       one_slope ? hn::Set(d, given.slopes[0]) : load(given.slopes)};
+  });
 }
 
 /// Nothing may be read past a row, so its last vector overlaps the one before, and the terms of the input
@@ -114,8 +113,7 @@ class Linear {
     Form sums[size_t{Rows}][4];
 #pragma GCC unroll 16
     for (int i = 0; i < Rows * 4; ++i) sums[i / 4][i % 4].clear();
-    const auto add = [&](int64_t k, const Stored* const* from, int64_t at) HWY_ATTR
-        __attribute__((always_inline)) {
+    const auto add = [&](int64_t k, const Stored* const* from, int64_t at) SPOOL_INLINE_LAMBDA {
 #pragma GCC unroll 4
       for (int o = 0; o < 4; ++o) {
         const auto w = load(from[o] + at);

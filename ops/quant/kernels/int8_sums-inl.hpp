@@ -43,7 +43,7 @@ struct PairForm {
   HWY_INLINE void clear() { first = second = hn::Zero(Words()); }
   HWY_INLINE void add(hn::Vec<Terms> x, hn::Vec<Terms> weights) {
     first = hn::ReorderWidenMulAccumulate(Words(), x, weights, first, second);
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+#if SPOOL_GNU && HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
     // Otherwise GCC keeps each sum in two registers, and copies it on every step.
     auto raw = first.raw;
     asm("" : "+v"(raw));
@@ -67,18 +67,17 @@ struct ByteForm {
   static int32_t shift(int32_t /*zero_point*/) { return HWY_ARCH_X86 ? 128 : 0; }
   static HWY_INLINE hn::Vec<Terms> load(const int8_t* codes) { return hn::LoadU(Terms(), codes); }
   HWY_INLINE void clear() { sums = hn::Zero(Words()); }
-#if HWY_TARGET == HWY_AVX3
+#if SPOOL_GNU && HWY_TARGET == HWY_AVX3
   HWY_INLINE void add(hn::Vec<Terms> x, hn::Vec<Terms> weights) {
     auto raw = sums.raw;
     asm("vpdpbusd %2, %1, %0" : "+v"(raw) : "v"(x.raw), "v"(weights.raw));
     sums.raw = raw;
   }
-#elif HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_EMU128
+#elif SPOOL_GNU && HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_EMU128
   HWY_INLINE void add(hn::Vec<Terms> x, hn::Vec<Terms> weights) {
     auto raw = sums.raw;
-    asm(".arch armv8.2-a+crypto+dotprod\nsdot %0.4s, %1.16b, %2.16b"
-        : "+w"(raw)
-        : "w"(x.raw), "w"(weights.raw));
+    // Only adds to what the assembler takes, which may include SVE.
+    asm(".arch_extension dotprod\nsdot %0.4s, %1.16b, %2.16b" : "+w"(raw) : "w"(x.raw), "w"(weights.raw));
     sums.raw = raw;
   }
 #endif
@@ -141,19 +140,18 @@ HWY_INLINE void finish(const Int8Operands& operands, const int32_t* sums, int64_
     const auto low = hn::Set(d, operands.levels[2]);
     const auto high = hn::Set(d, operands.levels[3]);
     const bool leaks = operands.whole.slopes != nullptr;
-    store_all(
-        CodeLanes(), codes, count, [&](int64_t i, int64_t lanes) HWY_ATTR __attribute__((always_inline)) {
-          Channels<T> channels = channels_at(i, lanes);
-          const auto sum = hn::Load(d, sums + i) + channels.bias;
-          if (leaks) channels.scales = hn::IfThenElse(sum < hn::Zero(d), channels.slopes, channels.scales);
-          return hn::DemoteTo(CodeLanes(), hn::Clamp(zero_point + rescaled(sum, channels.scales), low, high));
-        });
+    store_all(CodeLanes(), codes, count, [&](int64_t i, int64_t lanes) SPOOL_INLINE_LAMBDA {
+      Channels<T> channels = channels_at(i, lanes);
+      const auto sum = hn::Load(d, sums + i) + channels.bias;
+      if (leaks) channels.scales = hn::IfThenElse(sum < hn::Zero(d), channels.slopes, channels.scales);
+      return hn::DemoteTo(CodeLanes(), hn::Clamp(zero_point + rescaled(sum, channels.scales), low, high));
+    });
   } else {
     const auto low = hn::Set(d, operands.low);
     const auto high = hn::Set(d, operands.high);
     const auto input_scale = hn::Set(d, operands.input[0]);
     const bool leaks = operands.reals.slopes != nullptr;
-    const auto real_at = [&](int64_t i, int64_t lanes) HWY_ATTR __attribute__((always_inline)) {
+    const auto real_at = [&](int64_t i, int64_t lanes) SPOOL_INLINE_LAMBDA {
       const Channels<T> channels = channels_at(i, lanes);
       auto y =
           hn::ConvertTo(d, hn::Load(Words(), sums + i)) * (input_scale * channels.scales) + channels.bias;
@@ -163,10 +161,8 @@ HWY_INLINE void finish(const Int8Operands& operands, const int32_t* sums, int64_
     if (operands.output == nullptr)
       return store_all(d, static_cast<float*>(operands.result) + place, count, real_at);
     const Coder<Reals> code_of(operands.output);
-    store_all(
-        CodeLanes(), codes, count, [&](int64_t i, int64_t lanes) HWY_ATTR __attribute__((always_inline)) {
-          return code_of(real_at(i, lanes));
-        });
+    store_all(CodeLanes(), codes, count,
+              [&](int64_t i, int64_t lanes) SPOOL_INLINE_LAMBDA { return code_of(real_at(i, lanes)); });
   }
 }
 

@@ -1,5 +1,7 @@
 #include "ops/random/kernels/random.hpp"
 
+#include <numbers>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/random/kernels/random.cpp"
 #include <hwy/foreach_target.h>
@@ -94,7 +96,7 @@ void normal(const uint32_t* words, int64_t count, float* out) {
     const auto positive =
         hn::ConvertTo(d, hn::Or(top_bits(first), hn::Set(Integers(), 1))) * splat(d, 0x1p-31);
     const auto radius = hn::Sqrt(log(d, positive) * splat(d, -2));
-    const auto angle = unit_interval(second) * splat(d, 2 * M_PI);
+    const auto angle = unit_interval(second) * splat(d, 2 * std::numbers::pi);
     const bool whole = i + 2 * lanes <= count;
     hn::StoreInterleaved2(radius * cos(d, angle), radius * sin(d, angle), d, whole ? out + i : last);
     if (!whole) std::memcpy(out + i, last, static_cast<size_t>(count - i) * sizeof(float));

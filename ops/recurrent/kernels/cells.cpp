@@ -28,7 +28,7 @@ HWY_INLINE void fetch_share(Units units, const float* row, int64_t parts) {
   if (row == nullptr) return;
   constexpr int64_t per_line = cache_line / 4;
   for (int64_t at = 0; at < parts * width<float>; at += per_line)
-    __builtin_prefetch(row + parts * units.offset + at, 0, 2);
+    prefetch_line<Prefetch::to_second_level>(row + parts * units.offset + at);
 }
 
 HWY_INLINE Values gate_sum(Units units, const CellForward& row, int64_t first) {

@@ -36,8 +36,7 @@ HWY_INLINE void sum_tile(const WeightedSums<T>& job, const Entries<Slices>& entr
     if (job.prefetch && e + slices_ahead < entries.share_end) {
       const T* ahead = table + entries.slices[e + slices_ahead] * job.slice_stride;
 #pragma GCC unroll 8
-      for (int64_t i = 0; i < vectors * lanes; i += cache_line / int64_t{sizeof(T)})
-        __builtin_prefetch(ahead + i);
+      for (int64_t i = 0; i < vectors * lanes; i += cache_line / int64_t{sizeof(T)}) prefetch_line(ahead + i);
     }
     if (std::is_same_v<Slices, IndexList> && entries.slices[e] == entries.padding) continue;
     const T* slice = table + entries.slices[e] * job.slice_stride;

@@ -99,8 +99,11 @@ TEST_CASE("export: bad names and steps are refused, and the files stay as they w
   for (const char* name : {"", "9lives", "a-b", "a b", "../up", "int", "größe", "a\n#include", "a*/"}) {
     CHECK(refuses_steps({{"step", step}}, "C identifier", {.name = name}));
     CHECK(refuses_steps({{name, step}}, "C identifier"));
-    CHECK(refuses_steps({{"step", step, {name}}}, "C identifier"));
   }
+  // These get a prefix, so they may be a keyword or start with a digit.
+  for (const char* name : {"", "a-b", "a b", "../up", "größe", "a\n#include", "a*/"})
+    CHECK(refuses_steps({{"step", step, {name}}}, "C identifier"));
+  CHECK_NOTHROW(Exported({{"step", step, {"9lives"}, {"int"}}}));
   CHECK(refuses_steps({{"step", step}}, "up to 63", {.name = std::string(64, 'a')}));
   CHECK(refuses_steps({{"step", step}}, "hide", {.name = "math"}));
   CHECK(refuses_steps({{"f32", step}}, "relu_f32 is taken", {.name = "relu"}));

@@ -97,13 +97,18 @@ def against_pytorch(case: Case, model: nn.Module, labels: list[Tensor], found: I
         sizes = [found[f"weight.{name}"].numel() for name in names]
         floor = 1e-2 * expected.abs().max()
         pairs = zip((actual - expected).split(sizes), expected.split(sizes), strict=True)
-        return float(torch.stack([gap.abs().max() / own.abs().max().maximum(floor) for gap, own in pairs]).max())
+        return float(
+            torch.stack([gap.abs().max() / own.abs().max().maximum(floor) for gap, own in pairs]).max()
+        )
 
     model.to(torch.float64 if case.in_f64 else torch.float32)
     loss_on(0)
     yield "gradients", by_weight(spools("grad"), joined(each.grad for each in model.parameters())[places])
     yield "losses", losses_differ_by()
-    yield "steps", by_weight(spools("stepped") - spools("weight"), (joined(model.parameters()) - first)[places])
+    yield (
+        "steps",
+        by_weight(spools("stepped") - spools("weight"), (joined(model.parameters()) - first)[places]),
+    )
 
 
 def errors_of(case: Case, program: str, path: Path, scratch: Path) -> Errors:
@@ -146,7 +151,9 @@ def passes(case: Case, program: str, folder: Path) -> bool:
         with tempfile.TemporaryDirectory() as scratch:
             for kind, size in errors_of(case, program, path, Path(scratch)):
                 passed &= size <= TOLERANCES[kind]
-                print(f"  {kind} {size:.0e}", end="" if size <= TOLERANCES[kind] else " (too large)", flush=True)
+                print(
+                    f"  {kind} {size:.0e}", end="" if size <= TOLERANCES[kind] else " (too large)", flush=True
+                )
     except Exception as fault:
         passed = False
         print(f"  failed: {fault}", end="")

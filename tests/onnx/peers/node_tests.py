@@ -27,7 +27,19 @@ DTYPES = {"F32": "f4", "F64": "f8", "F16": "f2", "BF16": ml_dtypes.bfloat16, "BO
 DTYPES |= {"I8": "i1", "U8": "u1", "I32": "i4", "I64": "i8"}
 TYPE_CODES = {helper.np_dtype_to_tensor_dtype(np.dtype(dtype)) for dtype in DTYPES.values()}
 # Parts of the names of operators that Spool leaves out. Their tests run too, but do not count.
-LEFT_OUT = ["String", "Regex", "TfIdf", "Sequence", "Loop", "Scan", "Bit", "DFT", "STFT", "Window", "MelWeight"]
+LEFT_OUT = [
+    "String",
+    "Regex",
+    "TfIdf",
+    "Sequence",
+    "Loop",
+    "Scan",
+    "Bit",
+    "DFT",
+    "STFT",
+    "Window",
+    "MelWeight",
+]
 LEFT_OUT += ["GridSample", "AffineGrid", "NonMaxSuppression", "RoiAlign", "RoiPool"]
 
 

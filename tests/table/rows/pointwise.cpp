@@ -5,6 +5,7 @@
 #include <spool/ops/math.hpp>
 
 #include <cmath>
+#include <numbers>
 
 #include "tests/table/table.hpp"
 
@@ -255,10 +256,13 @@ std::vector<Row> activation_rows() {
       unary(
           "hardtanh", [](T x) { return hardtanh(x); }, [](double x) { return bounded(x, -1, 1); }),
       unary(
-          "gelu", [](T x) { return gelu(x); }, [](double x) { return x * std::erfc(-x * M_SQRT1_2) / 2; }),
+          "gelu", [](T x) { return gelu(x); },
+          [](double x) { return x * std::erfc(-x * (std::numbers::sqrt2 / 2)) / 2; }),
       unary(
           "gelu tanh", [](T x) { return gelu(x, "tanh"); },
-          [](double x) { return x * (1 + std::tanh(std::sqrt(M_2_PI) * (x + 0.044715 * x * x * x))) / 2; }),
+          [](double x) {
+            return x * (1 + std::tanh(std::sqrt(2 * std::numbers::inv_pi) * (x + 0.044715 * x * x * x))) / 2;
+          }),
       unary("silu", silu, [](double x) { return x * logistic(x); }),
       unary(
           "silu_", [](T x) { return silu_(x.clone()); }, [](double x) { return x * logistic(x); }),

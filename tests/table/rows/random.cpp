@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numbers>
 
 #include "tests/table/table.hpp"
 
@@ -35,7 +36,8 @@ double uniform_f32(int64_t i) { return (word(i) >> 8) * 0x1p-24; }
 double uniform_f64(int64_t i) { return double(block(i) >> 11) * 0x1p-53; }
 
 double box_muller(int64_t i, double u, double v) {
-  return std::sqrt(-2 * std::log(u)) * (i % 2 == 0 ? std::cos(2 * M_PI * v) : std::sin(2 * M_PI * v));
+  return std::sqrt(-2 * std::log(u)) *
+         (i % 2 == 0 ? std::cos(2 * std::numbers::pi * v) : std::sin(2 * std::numbers::pi * v));
 }
 
 /// `element(x, i)` is the result at flat index `i`, where the input is `x`.

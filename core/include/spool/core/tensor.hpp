@@ -6,6 +6,12 @@
 #include <span>
 #include <utility>
 
+#if defined(__GNUC__) || defined(__clang__)
+#define SPOOL_DETAIL_INLINE [[gnu::always_inline]]
+#else
+#define SPOOL_DETAIL_INLINE __forceinline
+#endif
+
 namespace spool {
 
 namespace detail {
@@ -49,7 +55,7 @@ class Tensor {
     if (detail::any_recording()) [[unlikely]]
       copied_from(other);
   }
-  [[gnu::always_inline]] Tensor(Tensor&& other) noexcept : impl_(std::exchange(other.impl_, nullptr)) {
+  SPOOL_DETAIL_INLINE Tensor(Tensor&& other) noexcept : impl_(std::exchange(other.impl_, nullptr)) {
     if (impl_ != nullptr && (other.is_followed() || detail::any_recording())) [[unlikely]]
       moved_from(other);
   }
@@ -59,7 +65,7 @@ class Tensor {
       assigned_over(other);
     return *this;
   }
-  [[gnu::always_inline]] ~Tensor() {
+  SPOOL_DETAIL_INLINE ~Tensor() {
     if (impl_ != nullptr || is_followed()) drop();
   }
 

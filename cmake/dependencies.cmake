@@ -1,0 +1,146 @@
+# Each dependency is the system's if that is new enough, and else a pinned release that is built with Spool.
+option(SPOOL_FETCH "Download a dependency that is missing or too old" ON)
+set(SPOOL_ARCHIVES "" CACHE PATH "Look here first for each pinned release: its archive, or a folder of its name")
+
+# NAME, the least version, and the release: the SHA-256 and the address of its archive.
+macro(spool_pin name least hash address)
+  set(spool_${name}_least ${least} CACHE INTERNAL "")
+  set(spool_${name}_pin ${hash} ${address} CACHE INTERNAL "")
+endmacro()
+spool_pin(fmt 8.1.1 78b8c0a72b1c35e4443a7e308df52498252d1cefc2b08c9a97bc9ee6cfe61f8b
+          https://github.com/fmtlib/fmt/archive/10.1.1.tar.gz)
+spool_pin(hwy 1.0.3 7e0be78b8318e8bdbf6fa545d2ecb4c90f947df03f7aadc42c1967f019e63343
+          https://github.com/google/highway/archive/refs/tags/1.2.0.tar.gz)
+spool_pin(Eigen3 3.4.0 b4c198460eba6f28d34894e3a5710998818515104d6e74e5cc331ce31e46e626
+          https://gitlab.com/libeigen/eigen/-/archive/3.4.0/eigen-3.4.0.tar.bz2)
+spool_pin(nlohmann_json 3.10.5 0d8ef5af7f9794e3263480193c491549b2ba6cc74bb018906202ada498a79406
+          https://github.com/nlohmann/json/archive/v3.11.3.tar.gz)
+spool_pin(ZLIB 1.2.11 9a93b2b7dfdac77ceba5a558a580e74667dd6fede4585b91eefb60f03b72df23
+          https://zlib.net/fossils/zlib-1.3.1.tar.gz)
+spool_pin(CSV 3.0.3 d9c0431cb803ceb9896ce74f683e6e5a0954e96ae1d9e4028d6e0f967bebd7e4
+          https://downloads.sourceforge.net/project/libcsv/libcsv/libcsv-3.0.3/libcsv-3.0.3.tar.gz)
+spool_pin(UTF8PROC 2.7.0 18c1626e9fc5a2e192311e36b3010bfc698078f692888940f1fa150547abb0c1
+          https://github.com/JuliaStrings/utf8proc/archive/v2.9.0.tar.gz)
+spool_pin(FastFloat 8.0.0 f312f2dc34c61e665f4b132c0307d6f70ad9420185fa831911bc24408acf625d
+          https://github.com/fastfloat/fast_float/archive/v8.0.0.tar.gz)
+spool_pin(ONNX 1.12.0 8d5e983c36037003615e5a02d36b18fc286541bf52de1a78f6cf9f32005a820e
+          https://github.com/onnx/onnx/archive/v1.17.0.tar.gz)
+spool_pin(doctest 2.4.8 632ed2c05a7f53fa961381497bf8069093f0d6628c5f26286161fbd32a560186
+          https://github.com/doctest/doctest/archive/v2.4.11.tar.gz)
+spool_pin(CLI11 2.1.2 73b7ec52261ce8fe980a29df6b4ceb66243bb0b779451dbd3d014cfec9fdbb58
+          https://github.com/CLIUtils/CLI11/archive/v2.4.1.tar.gz)
+
+# Sets `folder` to the unpacked release of `name`, and `trouble` to nothing or to why that could not be had.
+function(spool_unpack name)
+  list(GET spool_${name}_pin 0 hash)
+  list(GET spool_${name}_pin 1 address)
+  set(home ${PROJECT_BINARY_DIR}/fetched/${name})
+  set(trouble "")
+  if(SPOOL_ARCHIVES AND IS_DIRECTORY ${SPOOL_ARCHIVES}/${name})
+    set(folder ${SPOOL_ARCHIVES}/${name})
+  else()
+    if(NOT EXISTS ${home}/${hash})
+      set(archive ${SPOOL_ARCHIVES}/${name}.archive)
+      set(status 0)
+      if(NOT (SPOOL_ARCHIVES AND EXISTS ${archive}))
+        set(archive ${home}.archive)
+        set(status 1 "SPOOL_FETCH is off")
+        if(SPOOL_FETCH)
+          file(DOWNLOAD ${address} ${archive} STATUS status TLS_VERIFY ON INACTIVITY_TIMEOUT 30)
+        endif()
+      endif()
+      list(POP_FRONT status failed)
+      if(failed)
+        set(trouble "${address} was not downloaded: ${status}" PARENT_SCOPE)
+        return()
+      endif()
+      file(SHA256 ${archive} found)
+      if(NOT found STREQUAL hash)
+        message(FATAL_ERROR "${archive} has the SHA-256 ${found}, but that of ${address} is ${hash}")
+      endif()
+      file(REMOVE_RECURSE ${home})
+      file(ARCHIVE_EXTRACT INPUT ${archive} DESTINATION ${home}/source)
+      file(TOUCH ${home}/${hash})
+    endif()
+    file(GLOB folder ${home}/source/*)
+  endif()
+  set(folder ${folder} PARENT_SCOPE)
+  set(trouble "" PARENT_SCOPE)
+endfunction()
+
+# For a library without a CMake package, whose header defines PREFIX_MAJOR and so on.
+function(spool_find_by_header name header library prefix)
+  find_path(${name}_INCLUDE_DIR ${header})
+  find_library(${name}_LIBRARY NAMES ${library} ${library}_static)
+  if(${name}_INCLUDE_DIR AND ${name}_LIBRARY)
+    file(STRINGS ${${name}_INCLUDE_DIR}/${header} lines REGEX "^#define ${prefix}_(MAJOR|MINOR|PATCH|RELEASE) ")
+    list(TRANSFORM lines REPLACE ".* " "")
+    list(JOIN lines . version)
+    set(${name}_VERSION ${version} PARENT_SCOPE)
+  endif()
+endfunction()
+
+# Sets `spool_NAME` to what to link for the dependency `name`, which the caller has looked for, and `NAME_FETCHED`.
+#   SYSTEM       what to link if ${name}_VERSION is enough
+#   INCLUDE      else the release's folder of headers
+#   SOURCES      and its files to compile, as patterns
+#   INSTALL      and, of its headers, the folder that Spool's own need
+#   FOR          the installed library that needs it, with FIND, REQUIRES and LIBS for the system's
+#   OPTIONAL     leaves `spool_NAME` empty where CMake would else stop
+function(spool_depend_on name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg OPTIONAL "INCLUDE;INSTALL;FOR" "SYSTEM;SOURCES;FIND;REQUIRES;LIBS")
+  set(${name}_FETCHED OFF PARENT_SCOPE)
+  set(target spool_fetched_${name})
+  if(${name}_VERSION VERSION_GREATER_EQUAL spool_${name}_least)
+    set(spool_${name} ${arg_SYSTEM} PARENT_SCOPE)
+    spool_installed_needs("${arg_FOR}" FIND ${arg_FIND} REQUIRES ${arg_REQUIRES} LIBS ${arg_LIBS})
+    return()
+  endif()
+  set(reason "Spool needs ${name} ${spool_${name}_least} or later, and found none")
+  if(${name}_VERSION)
+    string(REPLACE none ${${name}_VERSION} reason "${reason}")
+  endif()
+  if(NOT TARGET ${target})
+    spool_unpack(${name})
+    if(trouble AND arg_OPTIONAL)
+      message(STATUS "${reason}; ${trouble}")
+      return()
+    elseif(trouble)
+      message(FATAL_ERROR "${reason}; ${trouble}. Install it, or see SPOOL_ARCHIVES in docs/building.md")
+    endif()
+    message(STATUS "${reason}, so it uses ${folder}")
+    spool_add_fetched_library(${target} ${folder})
+    set(${name}_FOLDER ${folder} PARENT_SCOPE)
+  endif()
+  set(spool_${name} ${target} PARENT_SCOPE)
+  set(${name}_FETCHED ON PARENT_SCOPE)
+  list(GET spool_${name}_pin 1 address)
+  string(REGEX REPLACE ".*[^0-9.]([0-9]+\\.[0-9]+\\.[0-9]+)\\.tar.*" "\\1" version ${address})
+  set(${name}_VERSION ${version} PARENT_SCOPE)
+endfunction()
+
+# The release's own build files are not run: they would set options of the whole project, and install themselves.
+function(spool_add_fetched_library target folder)
+  set(scope INTERFACE)
+  if(arg_SOURCES)
+    set(scope PUBLIC)
+    list(TRANSFORM arg_SOURCES PREPEND ${folder}/)
+    file(GLOB sources ${arg_SOURCES})
+    add_library(${target} STATIC EXCLUDE_FROM_ALL ${sources})
+    set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF CXX_STANDARD 17)
+    target_compile_options(${target} PRIVATE -O2 -w $<$<CXX_COMPILER_ID:MSVC>:/utf-8>)
+    set(flag -l${target})
+  else()
+    add_library(${target} INTERFACE)
+  endif()
+  target_include_directories(${target} SYSTEM ${scope} $<BUILD_INTERFACE:${folder}/${arg_INCLUDE}>)
+  if(NOT arg_FOR)
+    return()
+  endif()
+  set(headers ${CMAKE_INSTALL_INCLUDEDIR}/spool/fetched)
+  install(TARGETS ${target} EXPORT ${arg_FOR}-targets INCLUDES DESTINATION ${headers})
+  if(arg_INSTALL)
+    install(DIRECTORY ${folder}/${arg_INCLUDE}/${arg_INSTALL} DESTINATION ${headers})
+  endif()
+  spool_installed_needs(${arg_FOR} LIBS ${flag})
+endfunction()
