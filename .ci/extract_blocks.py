@@ -1,7 +1,8 @@
 """Prints the C++ blocks of the given Markdown files as one program, each block a function body.
 
 A block that follows a line `<!-- from PATH -->` is instead compared with that file. It may be indented
-differently, and a line `// ...` stands for any number of lines.
+differently, and a line `// ...` stands for any number of lines. The tutorial, with its own
+main(), is left out.
 """
 
 import re
@@ -34,7 +35,7 @@ def main(pages: list[str]) -> int:
             if block["source"]:
                 if not is_cut_from(code, Path(block["source"])):
                     faults.append(f"{page}:{line}: this block is not in {block['source']}")
-            elif block["language"] in ("cpp", "c++"):
+            elif block["language"] in ("cpp", "c++") and "int main()" not in code:
                 includes += INCLUDE.findall(code)
                 name = re.sub(r"\W", "_", f"block_{page}_{number}")
                 functions.append(f'auto {name}() {{\n#line {line} "{page}"\n{INCLUDE.sub("", code)}}}')

@@ -1,4 +1,4 @@
-// Trains an ONNX classifier on new data, and writes the tuned file. See docs/onnx.md.
+// Trains an ONNX classifier on new data, and writes the tuned file. See docs/guide/onnx.md.
 #include <fmt/ranges.h>
 
 #include <spool/format.hpp>

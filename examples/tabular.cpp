@@ -1,4 +1,5 @@
-// Trains a classifier or a regressor on a CSV or LIBSVM file, and applies it to others. See docs/tabular.md.
+// Trains a classifier or a regressor on a CSV or LIBSVM file, and applies it to others. See
+// docs/guide/tabular.md.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 

@@ -9,7 +9,7 @@ onnx_packages=(libonnx-dev libprotobuf-dev protobuf-compiler)
 board_packages=(gcc-avr avr-libc simavr gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf qemu-user)
 mpi_packages=(libopenmpi-dev openmpi-bin)
 # shellcheck disable=SC2034
-ci_packages=(ccache git make time locales python3 python3-venv shellcheck clang clang-format clang-tidy libclang-rt-dev
+ci_packages=(ccache doxygen git make time locales python3 python3-venv shellcheck clang clang-format clang-tidy libclang-rt-dev
   libomp-dev lld llvm g++-aarch64-linux-gnu qemu-user dataset-fashion-mnist "${cortex_m_packages[@]}"
   "${onnx_packages[@]}" "${board_packages[@]}" "${mpi_packages[@]}")
 
@@ -112,7 +112,7 @@ install_packages() {
 # After a failure, names what the job needs and we did not install.
 list_wanted_packages() {
   ((${#wanted_packages[@]})) || return 0
-  echo "This needs the following, as Debian names them (see docs/building.md):" >&2
+  echo "This needs the following, as Debian names them (see docs/reference/build_options.md):" >&2
   printf '  %s\n' "${wanted_packages[@]}" >&2
 }
 

@@ -47,14 +47,14 @@ Tensor with_own_values(Tensor gradient) {
 class Turn {
  public:
   explicit Turn(const Tensor& leaf) : taken_(impl(leaf).accumulating) {
-    while (__atomic_exchange_n(&taken_, true, __ATOMIC_ACQUIRE)) std::this_thread::yield();
+    while (taken_.exchange(true, std::memory_order_acquire)) std::this_thread::yield();
   }
-  ~Turn() { __atomic_store_n(&taken_, false, __ATOMIC_RELEASE); }
+  ~Turn() { taken_.store(false, std::memory_order_release); }
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
 
  private:
-  bool& taken_;
+  std::atomic<bool>& taken_;
 };
 
 void accumulate(const Tensor& leaf, Tensor gradient) {

@@ -176,9 +176,9 @@ class StepRecorder final : public GraphBuilder {
       tracked_[subject].original_grad = impl(argument).grad;
     }
     // Handles report only while this count is above 0.
-    __atomic_fetch_add(&active_recordings, 1, __ATOMIC_RELAXED);
-    const auto leave = [](int32_t* count) { __atomic_fetch_sub(count, 1, __ATOMIC_RELAXED); };
-    const std::unique_ptr<int32_t, decltype(leave)> counted(&active_recordings, leave);
+    ++active_recordings;
+    const auto leave = [](std::atomic<int32_t>* count) { --*count; };
+    const std::unique_ptr<std::atomic<int32_t>, decltype(leave)> counted(&active_recordings, leave);
     const ScopedValue seen(variables, &log_);
     return function(stand_ins);
   }

@@ -1,4 +1,4 @@
-// The record that defines an op. docs/architecture.md shows how to add one.
+// The record that defines an op. docs/internals/adding_an_op.md shows how to add one.
 #pragma once
 #include <spool/core/tensor.hpp>
 

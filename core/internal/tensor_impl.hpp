@@ -52,8 +52,8 @@ struct TensorImpl : Counted, Cached {
   /// Eager code would have a history here, but that ended with a compiled step. Results inherit this.
   bool history_lost = false;
   bool grad_dropped = false;  ///< Eager code would have a gradient, but a compiled step did not keep it.
-  bool accumulating = false;  ///< A thread is adding to the gradient.
-  bool watched = false;       ///< A recording wants to know if host code looks at its length.
+  std::atomic<bool> accumulating = false;  ///< A thread is adding to the gradient.
+  bool watched = false;                    ///< A recording wants to know if host code looks at its length.
 };
 
 /// `tensor` must be defined.

@@ -1,4 +1,5 @@
-// A file does not say which of its tensors were trained. docs/onnx.md gives the rules that are written here.
+// A file does not say which of its tensors were trained. docs/reference/onnx_operators.md gives the rules
+// that are written here.
 #include <spool/ops/views.hpp>
 
 #include <algorithm>

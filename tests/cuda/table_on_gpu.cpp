@@ -7,7 +7,7 @@
 namespace spool::test {
 namespace {
 
-/// docs/cuda.md lists the same.
+/// docs/reference/cuda.md lists the same.
 constexpr const char* ops_without_kernel[] = {"sparse_csr_product",
                                               "quantize_by",
                                               "int8_linear",

@@ -182,7 +182,7 @@ TEST_CASE("onnx: tensors that an exporter merged for being equal train apart, an
 }
 
 TEST_CASE("onnx: the manual lists the operators") {
-  const std::string page = read_bytes(source_path("docs/onnx.md"));
+  const std::string page = read_bytes(source_path("docs/reference/onnx_operators.md"));
   std::istringstream lines(page.substr(page.find("| Elementwise")));
   NameSet listed, known;
   for (std::string line; std::getline(lines, line) && !line.empty();) {

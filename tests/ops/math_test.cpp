@@ -22,7 +22,7 @@ const std::vector<float>& sweep() {
                            88.72283F, 88.72284F, 103.97F};
     for (uint32_t bits = 0; bits < 0x7F800000; bits += 199999) all.push_back(std::bit_cast<float>(bits));
     for (int i = 0; i < 4000; ++i) all.push_back(static_cast<float>(i * 0.0271));
-    for (int i = 1; i < 4200; ++i) all.push_back(static_cast<float>(i * std::numbers::pi_2));
+    for (int i = 1; i < 4200; ++i) all.push_back(static_cast<float>(i * std::numbers::pi / 2));
     for (size_t i = 0, count = all.size(); i < count; ++i) all.push_back(-all[i]);
     return all;
   }();

@@ -1,5 +1,5 @@
-// Each op in each dtype and on a CSR tensor, against PyTorch and against docs/ops.md. A new public op needs a
-// probe here and a row there. After a change to a Python expression, run dtypes.py.
+// Each op in each dtype and on a CSR tensor, against PyTorch and against docs/reference/ops.md. A new public
+// op needs a probe here and a row there. After a change to a Python expression, run dtypes.py.
 #include "tests/support/op_manual.hpp"
 
 namespace spool::test {
@@ -251,7 +251,8 @@ void AllProbes::probe_new_tensors() {
 
 }  // namespace
 
-TEST_CASE_FIXTURE(AllProbes, "as in PyTorch, and as docs/ops.md says: the dtypes and layouts of every op") {
+TEST_CASE_FIXTURE(AllProbes,
+                  "as in PyTorch, and as docs/reference/ops.md says: the dtypes and layouts of every op") {
   probe_elementwise();
   probe_reductions();
   probe_rarer_ops();

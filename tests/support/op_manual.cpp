@@ -27,7 +27,7 @@ std::vector<std::string> pieces_of(const std::string& text, char separator) {
   return pieces;
 }
 
-/// In the words of docs/ops.md.
+/// In the words of docs/reference/ops.md.
 std::string describe_dtypes(const std::vector<DType>& dtypes) {
   std::string list;
   for (const DType dtype : dtypes) list += std::string(list.empty() ? "" : ", ") + name_of(dtype);
@@ -55,7 +55,7 @@ std::set<std::string> public_op_names() {
 }  // namespace
 
 DtypeProbes::DtypeProbes() {
-  std::ifstream file(source_path("docs/ops.md"));
+  std::ifstream file(source_path("docs/reference/ops.md"));
   for (std::string line; std::getline(file, line);) {
     const std::vector<std::string> cells = pieces_of(line, '|');
     if (!line.starts_with("| `") || cells.size() < 5) continue;
@@ -105,7 +105,7 @@ void DtypeProbes::probe(const std::string& python, const std::string& source, Ex
   const std::string name = leading_name(source);
   probed_.insert(name);
   const std::vector<DType> taken = compare_dtypes(python, expression, false);
-  INFO("docs/ops.md, row of ", name);
+  INFO("docs/reference/ops.md, row of ", name);
   REQUIRE(!taken.empty());
   CHECK(manual_[name].dtypes == describe_dtypes(taken));
 
@@ -119,7 +119,7 @@ void DtypeProbes::probe(const std::string& python, const std::string& source, Ex
 void DtypeProbes::check_manual_is_complete(const std::set<std::string>& exempt) {
   const std::set<std::string> declared = public_op_names();
   for (const std::string& name : declared) {
-    CHECK_MESSAGE(manual_.contains(name), name, " has no row in docs/ops.md");
+    CHECK_MESSAGE(manual_.contains(name), name, " has no row in docs/reference/ops.md");
     if (probed_.contains(name) || exempt.contains(name)) continue;
     const auto row =
         std::ranges::find(table(), name, [](const Row& each) { return leading_name(each.name); });
@@ -127,7 +127,8 @@ void DtypeProbes::check_manual_is_complete(const std::set<std::string>& exempt) 
     probe("", name, [&] { return row->call(draw(row->cases.at(0), dtype)); });
   }
   for (const auto& row : manual_)
-    CHECK_MESSAGE(declared.contains(row.first), "docs/ops.md lists ", row.first, ", which no header has");
+    CHECK_MESSAGE(declared.contains(row.first), "docs/reference/ops.md lists ", row.first,
+                  ", which no header has");
 }
 
 }  // namespace spool::test

@@ -1,4 +1,4 @@
-// Finds out which dtypes and layouts an op takes, and holds docs/ops.md and PyTorch against that.
+// Finds out which dtypes and layouts an op takes, and holds docs/reference/ops.md and PyTorch against that.
 #pragma once
 #include <set>
 

@@ -4,7 +4,7 @@
 
 namespace spool::test {
 
-/// The full path of a file of the source tree, such as "docs/ops.md".
+/// The full path of a file of the source tree, such as "docs/reference/ops.md".
 std::string source_path(const std::string& relative);
 
 /// A new, empty folder that is removed with all that it holds at the end of the scope.

@@ -1,4 +1,4 @@
-// The parts of the command spool-firmware. See docs/embedded.md.
+// The parts of the command spool-firmware. See docs/guide/board.md.
 #pragma once
 #include <spool/nn/quantize.hpp>
 #include <spool/onnx.hpp>

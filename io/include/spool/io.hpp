@@ -1,4 +1,4 @@
-// Files, in the library spool::io. See docs/files.md.
+// Files, in the library spool::io. See docs/reference/files.md.
 #pragma once
 #include <spool/io/checkpoint.hpp>
 #include <spool/io/csv.hpp>

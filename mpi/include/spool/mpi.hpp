@@ -1,4 +1,5 @@
-// Data-parallel training under mpirun. CMake: spool::mpi, pkg-config: spool-mpi. See docs/distributed.md.
+// Data-parallel training under mpirun. CMake: spool::mpi, pkg-config: spool-mpi. See
+// docs/guide/distributed.md.
 //
 //   const mpi::DataParallel parallel(model);
 //   for (auto [x, y] : mpi::batches({images, labels}, {.size = 64, .shuffle = true})) step(x, y);
@@ -14,6 +15,7 @@ namespace spool::mpi {
 
 /// 0 and 1 without mpirun.
 int64_t rank();
+/// The number of ranks.
 int64_t size();
 
 /// While one lives, the ranks train its model as one. backward() averages the gradients of the model's
@@ -39,6 +41,7 @@ class DataParallel {
 /// Begins a batch, of which this rank holds `rows`: its weight in the averages. By default all weigh the
 /// same. With 0, a rank must still run the step, on any rows.
 void set_share(double rows);
+/// What set_share() last set.
 double share();
 
 /// This rank's rows of a batch that all ranks hold, dense or CSR. Calls set_share(). A rank without rows gets

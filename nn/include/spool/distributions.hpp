@@ -1,4 +1,5 @@
-// Probability distributions, made of ops, so that they have gradients and compile. See docs/training.md.
+// Probability distributions, made of ops, so that they have gradients and compile. See
+// docs/reference/modules.md.
 #pragma once
 #include <spool/core/tensor.hpp>
 
@@ -11,12 +12,17 @@ class Normal {
   Normal(const Tensor& loc, const Tensor& scale);
   Normal(const Tensor& loc, double scale);
 
+  /// Draws values that have no gradient.
   Tensor sample(const Shape& shape = {}) const;
   /// A sample with gradients for `loc` and `scale`.
   Tensor rsample(const Shape& shape = {}) const;
+  /// The logarithm of the value's probability or density.
   Tensor log_prob(const Tensor& value) const;
+  /// In nats.
   Tensor entropy() const;
+  /// The mean.
   const Tensor& loc() const { return loc_; }
+  /// The standard deviation.
   const Tensor& scale() const { return scale_; }
 
  private:
@@ -25,8 +31,8 @@ class Normal {
 
 /// Give one of the two.
 struct Odds {
-  Tensor probs = {};
-  Tensor logits = {};
+  Tensor probs = {};   ///< The probabilities.
+  Tensor logits = {};  ///< The same as log-odds, or for classes as logarithms.
 };
 
 /// Over the last dim. Neither form need be normalized, and a logit of -inf rules its class out.
@@ -36,15 +42,20 @@ class Categorical {
 
   /// i64 classes.
   Tensor sample(const Shape& shape = {}) const;
+  /// The logarithm of the value's probability or density.
   Tensor log_prob(const Tensor& classes) const;
+  /// In nats.
   Tensor entropy() const;
+  /// The probabilities.
   const Tensor& probs() const { return odds_.probs; }
+  /// The same as log-odds, or for classes as logarithms.
   const Tensor& logits() const { return odds_.logits; }
 
  private:
   Odds odds_;
 };
 
+/// Gives 1 or 0 for each element.
 class Bernoulli {
  public:
   explicit Bernoulli(const Odds& odds);
@@ -53,8 +64,11 @@ class Bernoulli {
   Tensor sample(const Shape& shape = {}) const;
   /// Takes values between 0 and 1 too.
   Tensor log_prob(const Tensor& value) const;
+  /// In nats.
   Tensor entropy() const;
+  /// The probabilities.
   const Tensor& probs() const { return odds_.probs; }
+  /// The same as log-odds, or for classes as logarithms.
   const Tensor& logits() const { return odds_.logits; }
 
  private:

@@ -1,4 +1,4 @@
-// Models from and for other frameworks. CMake: spool::onnx, pkg-config: spool-onnx. See docs/onnx.md.
+// Models from and for other frameworks. CMake: spool::onnx, pkg-config: spool-onnx. See docs/guide/onnx.md.
 #pragma once
 #include <spool/nn/module.hpp>
 #include <spool/onnx_export.hpp>
@@ -25,8 +25,8 @@ struct OnnxOptions {
 
 /// What the file declares of an input.
 struct OnnxInput {
-  std::string name;
-  DType dtype;
+  std::string name;            ///< As in the file.
+  DType dtype;                 ///< What run() must be given.
   std::optional<Shape> shape;  ///< With -1 for a free size.
 };
 
@@ -39,8 +39,11 @@ class OnnxModel : public nn::Layer<OnnxModel> {
   /// Takes the inputs, and gives the outputs, in the graph's order.
   std::vector<Tensor> run(const std::vector<Tensor>& inputs) const;
 
+  /// In the order that run() takes them.
   std::vector<OnnxInput> inputs() const;
+  /// Their names alone.
   std::vector<std::string> input_names() const;
+  /// In the order that run() gives them.
   std::vector<std::string> output_names() const;
   /// The result of each node, in order: the places where OnnxOptions::outputs can cut.
   std::vector<std::string> value_names() const;
@@ -49,6 +52,7 @@ class OnnxModel : public nn::Layer<OnnxModel> {
 
   /// These parameters no longer need a gradient, or do again.
   void freeze(const std::vector<std::string>& names) const;
+  /// Lets those parameters learn again.
   void unfreeze(const std::vector<std::string>& names) const;
 
   void members(nn::Members& members) override;

@@ -5,10 +5,11 @@
 
 namespace spool::io {
 
+/// The options of export_onnx().
 struct OnnxExportOptions {
   /// By default "input" and "output", and if there are several "input_0" and so on.
   std::vector<std::string> input_names = {};
-  std::vector<std::string> output_names = {};
+  std::vector<std::string> output_names = {};  ///< The same for the outputs.
   /// The file takes any batch size. A function that no one graph can follow at every size is refused.
   bool dynamic_batch = false;
   /// For each input the dim that is the batch, or -1 if it has none. By default dim 0, unless it is a scalar.

@@ -49,11 +49,13 @@ requires std::is_base_of_v<Eigen::DenseBase<Plain>, Plain> Tensor borrow(Dense&&
                                read_only);
 }
 
+/// What eigen_matrix() gives.
 template <class T>
 using EigenMatrixMap =
     Eigen::Map<detail::ConstLike<
                    T, Eigen::Matrix<std::remove_const_t<T>, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>>,
                Eigen::Unaligned, Eigen::Stride<Eigen::Dynamic, Eigen::Dynamic>>;
+/// What eigen_vector() gives.
 template <class T>
 using EigenVectorMap =
     Eigen::Map<detail::ConstLike<T, Eigen::Matrix<std::remove_const_t<T>, Eigen::Dynamic, 1>>,
@@ -67,6 +69,7 @@ EigenMatrixMap<T> eigen_matrix(const Tensor& x) {
   T* data = static_cast<T*>(detail::eigen_data("eigen_matrix", x, dtype, 2, !std::is_const_v<T>));
   return {data, x.size(0), x.size(1), {x.strides()[0], x.strides()[1]}};
 }
+/// As eigen_matrix(), for a tensor of one dim.
 template <class T>
 EigenVectorMap<T> eigen_vector(const Tensor& x) {
   constexpr DType dtype = detail::eigen_dtype<std::remove_const_t<T>>();

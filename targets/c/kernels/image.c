@@ -1,5 +1,5 @@
-// Saves and loads an image, whose format is in docs/embedded.md. A save goes to the slot that does not hold
-// the newest whole image, so a write that is cut short costs only itself.
+// Saves and loads an image, whose format is in docs/reference/exported_c.md. A save goes to the slot that
+// does not hold the newest whole image, so a write that is cut short costs only itself.
 #include <string.h>
 
 #include "targets/c/kernels/crc.h"

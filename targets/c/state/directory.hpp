@@ -1,4 +1,4 @@
-// The end of an image, which says what it holds. The format is in docs/embedded.md.
+// The end of an image, which says what it holds. The format is in docs/reference/exported_c.md.
 #pragma once
 #include <spool/core/tensor.hpp>
 

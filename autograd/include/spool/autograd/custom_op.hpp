@@ -1,4 +1,4 @@
-// An op of your own. See docs/custom_ops.md.
+// An op of your own. See docs/guide/custom_ops.md.
 //
 //   const CustomOp cube("cube", [](const auto& in) { return in[0] * in[0] * in[0]; },
 //                       [](const auto& in, const Tensor& out, const Tensor& grad) {
@@ -19,6 +19,7 @@ namespace detail {
 struct CustomOpDefinition;
 }
 
+/// The options of CustomOp.
 struct CustomOpOptions {
   /// Gives a tensor with the result's shape and dtype, without reading a value. If it is not given, a
   /// recording learns them from one call of a value-reading `forward` on ones (zeros for integer inputs).
@@ -30,6 +31,7 @@ struct CustomOpOptions {
 /// and plans, which may outlive the op.
 class CustomOp {
  public:
+  /// From the inputs to the result.
   using Forward = std::function<Tensor(const std::vector<Tensor>& inputs)>;
   /// Turns the result's gradient into one for each input; an undefined one counts as zero.
   using Backward = std::function<std::vector<Tensor>(const std::vector<Tensor>& inputs, const Tensor& result,
@@ -38,6 +40,7 @@ class CustomOp {
   /// `name` appears in errors and reports.
   CustomOp(const std::string& name, Forward forward, Backward backward, CustomOpOptions options = {});
 
+  /// Applies the op, and records it for backward().
   Tensor operator()(const std::vector<Tensor>& inputs) const;
   template <class... More>
   Tensor operator()(const Tensor& first, const More&... more) const {

@@ -7,13 +7,15 @@
 
 namespace spool {
 
+/// The options of gradcheck().
 struct GradcheckOptions {
-  double eps = 1e-6;
-  double atol = 1e-5;
-  double rtol = 1e-3;
+  double eps = 1e-6;            ///< The step of the finite differences.
+  double atol = 1e-5;           ///< The error allowed, in absolute terms.
+  double rtol = 1e-3;           ///< And beyond that, relative to the value.
   bool raise_exception = true;  ///< Otherwise a mismatch only makes the result false.
 };
 
+/// What gradcheck() differentiates.
 using CheckedFunction = std::function<Tensor(const std::vector<Tensor>&)>;
 
 /// Compares the whole Jacobian of `f` with central differences, for the inputs that require a gradient, which

@@ -6,6 +6,7 @@
 
 namespace spool {
 
+/// The options of grad().
 struct GradOptions {
   bool create_graph = false;  ///< Record the backward pass too, for higher derivatives. Implies retain_graph.
   bool retain_graph = false;  ///< Keep what the ops saved, for another pass.
@@ -22,8 +23,9 @@ std::vector<Tensor> grad(const Tensor& y, const std::vector<Tensor>& inputs, con
 /// batch norm's statistics.
 Tensor checkpoint(const std::function<Tensor(const Tensor&)>& f, const Tensor& x);
 
+/// The options of jacobian().
 struct JacobianOptions {
-  bool create_graph = false;
+  bool create_graph = false;  ///< The result can itself be differentiated.
 };
 
 /// Of shape [f(x)'s shape, x's shape]; one backward pass per element of f(x).

@@ -1,4 +1,4 @@
-// Records a whole step once, and replays it fused, in one planned block of memory. See docs/compile.md.
+// Records a whole step once, and replays it fused, in one planned block of memory. See docs/guide/compile.md.
 #pragma once
 #include <spool/compiler/step_report.hpp>
 #include <spool/core/tensor.hpp>
@@ -10,6 +10,7 @@
 
 namespace spool {
 
+/// The options of compile().
 struct CompileOptions {
   bool keep_grads = false;      ///< Keep even the gradients that the step cleared and handed to an optimizer.
   bool skip_nonfinite = false;  ///< A step with a NaN or inf gradient changes nothing, and is counted.
@@ -141,6 +142,7 @@ class CompiledStep {
   std::shared_ptr<detail::Step> step_;
 };
 
+/// What compile() gives: a CompiledStep that is called as its function was.
 template <class Function>
 class Compiled : public CompiledStep {
  public:

@@ -4,9 +4,12 @@
 
 namespace spool {
 
+/// The type of a tensor's elements.
 enum class DType { f32, f64, f16, bf16, i8, u8, i32, i64, boolean };
+/// Where a tensor's values lie.
 enum class Device { cpu, cuda };
 
+/// The name as it is spelled in code.
 const char* name_of(DType dtype);
 const char* name_of(Device device);
 
@@ -16,6 +19,7 @@ constexpr int64_t size_of(DType dtype) {
   return bytes[static_cast<int>(dtype)];
 }
 
+/// Whether it is f16, bf16, f32 or f64.
 constexpr bool is_floating(DType dtype) { return dtype <= DType::bf16; }
 
 /// The dtype that stores a T.
@@ -52,6 +56,7 @@ class Number {
 
   /// f64, i64 or boolean.
   constexpr DType dtype() const { return dtype_; }
+  /// The value as a double.
   constexpr double real() const { return real_; }
   /// The exact value, unless dtype() is f64.
   constexpr int64_t integer() const { return integer_; }

@@ -3,6 +3,7 @@
 #include <spool/core/error.hpp>
 #include <spool/core/shape.hpp>
 
+#include <atomic>
 #include <span>
 #include <utility>
 
@@ -19,18 +20,18 @@ struct TensorImpl;
 class Variable;
 
 /// How many threads are recording a step. Only then does anyone need to see what happens to a handle.
-inline constinit int32_t active_recordings = 0;
-inline bool any_recording() noexcept { return __atomic_load_n(&active_recordings, __ATOMIC_RELAXED) != 0; }
+inline constinit std::atomic<int32_t> active_recordings = 0;
+inline bool any_recording() noexcept { return active_recordings.load(std::memory_order_relaxed) != 0; }
 
 /// An intrusive, thread-safe reference count.
 struct Counted {
-  void retain() const noexcept { __atomic_fetch_add(&references, 1, __ATOMIC_RELAXED); }
-  bool unique() const noexcept { return __atomic_load_n(&references, __ATOMIC_ACQUIRE) == 1; }
+  void retain() const noexcept { references.fetch_add(1, std::memory_order_relaxed); }
+  bool unique() const noexcept { return references.load(std::memory_order_acquire) == 1; }
   /// True if that was the last reference. A sole owner races with nobody, so it skips the locked instruction.
   bool release() const noexcept {
-    return unique() || __atomic_sub_fetch(&references, 1, __ATOMIC_ACQ_REL) == 0;
+    return unique() || references.fetch_sub(1, std::memory_order_acq_rel) == 1;
   }
-  mutable int32_t references = 1;
+  mutable std::atomic<int32_t> references = 1;
 };
 }  // namespace detail
 
@@ -40,6 +41,7 @@ class TensorIndex;
 struct ValuesAndIndices;
 struct VarianceOptions;
 
+/// The options of Tensor::backward().
 struct BackwardOptions {
   bool retain_graph = false;  ///< Keep what the ops saved, for another backward().
   bool create_graph = false;  ///< Record the backward pass too, for higher derivatives.
@@ -59,6 +61,7 @@ class Tensor {
     if (impl_ != nullptr && (other.is_followed() || detail::any_recording())) [[unlikely]]
       moved_from(other);
   }
+  /// Points this handle at the other's tensor. To write values, use copy_().
   Tensor& operator=(Tensor other) & noexcept {
     std::swap(impl_, other.impl_);
     if (is_followed() || detail::any_recording()) [[unlikely]]
@@ -69,29 +72,41 @@ class Tensor {
     if (impl_ != nullptr || is_followed()) drop();
   }
 
+  /// False for `Tensor()`, which stands for PyTorch's None.
   bool defined() const noexcept { return impl_ != nullptr; }
   /// Whether both handles are copies of one.
   bool is_same(const Tensor& other) const noexcept { return impl_ == other.impl_; }
+  /// The size of each dim.
   Shape shape() const;
   /// In elements.
   Shape strides() const;
+  /// The size of one dim, which may count from the end.
   int64_t size(int64_t dim) const;
+  /// The number of dims.
   int64_t dim() const;
+  /// The number of elements.
   int64_t numel() const;
+  /// The type of the elements.
   DType dtype() const;
+  /// Where the values lie.
   Device device() const;
+  /// Whether the elements lie in row-major order, without gaps.
   bool is_contiguous() const;
 
   /// These three return the tensor itself if it already is as asked.
   Tensor to(DType dtype) const;
   Tensor to(Device device) const;
+  /// In row-major order, without gaps.
   Tensor contiguous() const;
+  /// A copy of the values, through which the gradient passes.
   Tensor clone() const;
   /// The same data without the history.
   Tensor detach() const;
   /// Overwrites the values; `source` is broadcast and converted.
   Tensor copy_(const Tensor& source) const;
+  /// Sets every element.
   Tensor fill_(Number value) const;
+  /// Sets every element to 0.
   Tensor zero_() const { return fill_(0); }
 
   /// item(), to_vector() and copy_to() convert to T, and give row-major, dense values.
@@ -103,6 +118,7 @@ class Tensor {
       return read_item<T>();
     }
   }
+  /// All values.
   template <class T>
   std::vector<T> to_vector() const {
     const auto count = static_cast<size_t>(numel());
@@ -127,7 +143,9 @@ class Tensor {
     return static_cast<T*>(checked_data(dtype_of<std::remove_const_t<T>>(), !std::is_const_v<T>));
   }
 
+  /// Whether ops on this tensor are recorded for backward().
   bool requires_grad() const;
+  /// Sets that for a leaf, and returns it.
   Tensor requires_grad_(bool on = true) const;
   /// Whether no recorded op made this tensor. Only leaves receive a grad().
   bool is_leaf() const;
@@ -135,13 +153,17 @@ class Tensor {
   Tensor grad() const;
   /// An undefined tensor clears the gradient.
   void set_grad(const Tensor& gradient) const;
+  /// Adds this scalar's gradient to the grad() of each leaf. With a `seed`, it may have any shape.
   void backward(BackwardOptions options = {}) const;
   void backward(const Tensor& seed, BackwardOptions options = {}) const;
 
+  /// Whether only some entries or slices are stored.
   bool is_sparse() const;
   /// The stored entries of a sparse tensor.
   int64_t nnz() const;
+  /// A matrix as CSR, without its zeros.
   Tensor to_sparse() const;
+  /// With every element stored.
   Tensor to_dense() const;
 
   /// select(x, 0, i), a view. To write there, use copy_() or index_put_().
@@ -151,6 +173,7 @@ class Tensor {
   Tensor operator[](const Tensor& ids) const;
   /// Python's `x[...]` and `x[...] = value`, or with `accumulate` a sum. See <spool/ops/subscripts.hpp>.
   Tensor index(const std::vector<indexing::TensorIndex>& indices) const;
+  /// Writes `value` where index() would read.
   Tensor index_put_(const std::vector<indexing::TensorIndex>& indices, const Tensor& value,
                     bool accumulate = false) const;
   Tensor index_put_(const std::vector<indexing::TensorIndex>& indices, Number value) const;
@@ -161,7 +184,10 @@ class Tensor {
   /// The transpose of at most two dims.
   Tensor t() const;
 
-  // Each of the rest is the function of its name in <spool/ops/>, where std() is stddev().
+  /// @name Ops as members
+  /// @{
+
+  /// The function of this name in namespace spool, on this tensor. That of std() is stddev().
   Tensor neg() const;
   Tensor abs() const;
   Tensor sign() const;
@@ -302,6 +328,7 @@ class Tensor {
   Tensor repeat_interleave(int64_t repeats, int64_t dim) const;
   Tensor diag(int64_t diagonal = 0) const;
   Tensor diagonal(int64_t offset = 0, int64_t dim1 = 0, int64_t dim2 = 1) const;
+  /// @}
 
  private:
   friend struct detail::TensorImpl;

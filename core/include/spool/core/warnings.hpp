@@ -5,6 +5,7 @@
 
 namespace spool {
 
+/// Takes the text of each warning.
 using WarningHandler = std::function<void(std::string_view text)>;
 
 /// Sends warnings to `handler`, or, if that is empty, to standard error again. Each cause is reported once to

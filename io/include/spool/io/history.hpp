@@ -12,9 +12,9 @@ void save_history_svg(const std::string& path, const History& history, const std
 
 /// An empty path is not written.
 struct HistoryFiles {
-  std::string csv = {};
-  std::string svg = {};
-  std::string title = {};
+  std::string csv = {};    ///< The path of the table, or empty for none.
+  std::string svg = {};    ///< The path of the plot, or empty for none.
+  std::string title = {};  ///< Of the plot.
 };
 
 /// For fit(). Writes the files after an epoch, at most once a second, and at the end.

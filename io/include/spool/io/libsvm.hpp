@@ -14,11 +14,12 @@ struct LibsvmOptions {
   bool drop_extra = false;       ///< Leave out the entries beyond `width`, instead of refusing them.
 };
 
+/// What load_libsvm() gives.
 struct LibsvmData {
-  Tensor features;   ///< f32 CSR [rows, width].
-  Tensor labels;     ///< f32 [rows], as written: -1 stays -1.
-  Tensor query_ids;  ///< i64 [rows]; undefined if the file has no qid.
-  int base = 1;
+  Tensor features;      ///< f32 CSR [rows, width].
+  Tensor labels;        ///< f32 [rows], as written: -1 stays -1.
+  Tensor query_ids;     ///< i64 [rows]; undefined if the file has no qid.
+  int base = 1;         ///< The index of the first feature in the file: 0 or 1.
   int64_t dropped = 0;  ///< The entries that drop_extra left out.
 };
 

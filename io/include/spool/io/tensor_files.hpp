@@ -8,11 +8,14 @@
 
 namespace spool::io {
 
+/// The texts that a safetensors file holds beside its tensors.
 using Metadata = std::map<std::string, std::string>;
 
+/// All tensors of the file, by name.
 std::map<std::string, Tensor> load_safetensors(const std::string& path);
 /// Reads only the file's header.
 Metadata load_safetensors_metadata(const std::string& path);
+/// Replaces the file only once the new one is whole.
 void save_safetensors(const std::string& path, const std::map<std::string, Tensor>& tensors,
                       const Metadata& metadata = {});
 

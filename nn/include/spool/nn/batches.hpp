@@ -7,8 +7,9 @@
 
 namespace spool {
 
+/// The options of batches().
 struct BatchOptions {
-  int64_t size = 1;
+  int64_t size = 1;        ///< The rows in a batch.
   bool shuffle = false;    ///< Each loop draws a new order from the thread's random numbers.
   bool drop_last = false;  ///< Leave out a last batch that is smaller than the others.
   int64_t start = 0;       ///< Skip this many batches.
@@ -41,20 +42,24 @@ class BatchSource {
 template <size_t count, class Source = detail::BatchSource>
 class Batches {
  public:
-  struct End {};
+  struct End {};  ///< What an iterator equals after the last batch.
+  /// Goes through the batches once.
   class Iterator {
    public:
     explicit Iterator(const Source& source)
         : source_(&source), order_(source.draw_order()), batch_(source.first()) {}
+    /// The current batch.
     std::array<Tensor, count> operator*() const {
       std::array<Tensor, count> batch;
       source_->take(order_, batch_, batch);
       return batch;
     }
+    /// Moves to the next batch.
     Iterator& operator++() {
       ++batch_;
       return *this;
     }
+    /// Whether the batches have ended.
     bool operator==(End /*end*/) const { return batch_ >= source_->last(); }
 
    private:
@@ -64,7 +69,9 @@ class Batches {
   };
 
   Batches(std::span<const Tensor, count> tensors, const BatchOptions& options) : source_(tensors, options) {}
+  /// For range-for.
   Iterator begin() const { return Iterator(source_); }
+  /// For range-for.
   End end() const { return {}; }
   /// How many batches a loop gives.
   int64_t size() const { return source_.last() - source_.first(); }

@@ -10,6 +10,7 @@ namespace spool::nn {
 class Lambda : public StatelessLayer<Lambda> {
  public:
   explicit Lambda(std::function<Tensor(const Tensor&)> function);
+  /// Applies the layer. Call `layer(x)` instead, so that an error names the layer.
   Tensor forward(const Tensor& x) const;
 
  private:
@@ -25,14 +26,18 @@ class AnyModule {
       AnyModule(Function function)
       : AnyModule(Lambda(std::move(function))) {}
   AnyModule(const AnyModule& other);
+  /// Holds the other module instead.
   AnyModule& operator=(const AnyModule& other);
   /// Keeps the module where it is, so references to a layer outlive push_back(). `other` can then only be
   /// assigned to or destroyed.
   AnyModule(AnyModule&& other) noexcept = default;
   ~AnyModule();
 
+  /// The module that it holds.
   Module& operator*() const { return *module_; }
+  /// The module that it holds.
   Module* operator->() const { return module_.get(); }
+  /// The module that it holds.
   operator Module&() const { return *module_; }
 
  private:
@@ -42,17 +47,20 @@ class AnyModule {
 /// What Sequential and ModuleList share. A layer's name is its position, unless one is given.
 class ModuleSequence {
  public:
+  /// Adds a layer, under its number or a name.
   void push_back(const AnyModule& layer);
   void push_back(const std::string& name, const AnyModule& layer);
   /// Puts another layer at `index`, under the same name.
   void replace(int64_t index, const AnyModule& layer);
 
+  /// The number of layers.
   int64_t size() const;
   /// Checked; a negative index counts from the end. `model[0].as<nn::Linear>()` gives the layer's own type.
   Module& operator[](int64_t index) const;
   Module& operator[](std::string_view name) const;
   /// For loops such as `for (nn::Module& layer : model)`.
   const AnyModule* begin() const { return end() - layers_.size(); }
+  /// For range-for.
   const AnyModule* end() const { return layers_.data() + size(); }
 
  protected:
@@ -76,6 +84,7 @@ class Sequential : public Layer<Sequential>, public ModuleSequence {
   requires(std::is_convertible_v<const Layers&, AnyModule>&&...) explicit Sequential(const Layers&... layers)
       : ModuleSequence(std::initializer_list<AnyModule>{AnyModule(layers)...}) {}
 
+  /// Applies the layer. Call `layer(x)` instead, so that an error names the layer.
   Tensor forward(const Tensor& x) const;
   void members(Members& members) override { show(members); }
 };

@@ -6,18 +6,20 @@
 
 namespace spool {
 
+/// The options of shuffled_split() and stratified_split().
 struct SplitOptions {
-  double test_fraction = 0.2;
+  double test_fraction = 0.2;  ///< The share of the rows to hold out.
   /// Split by this number alone. By default, by the thread's random numbers.
   std::optional<uint64_t> seed = {};
 };
 
 /// Ascending i64 row numbers, for gather() or batches(). Every row is in one of the two.
 struct Split {
-  Tensor train;
-  Tensor test;
+  Tensor train;  ///< The rows to learn from.
+  Tensor test;   ///< The rows held out.
 };
 
+/// Divides the row numbers at random.
 Split shuffled_split(int64_t rows, const SplitOptions& options = {});
 /// Each distinct label has nearly the same share in both parts, and keeps a row in `train`.
 Split stratified_split(const Tensor& labels, const SplitOptions& options = {});
@@ -33,13 +35,15 @@ class Standardize : public Layer<Standardize> {
   /// scaled, by each column's largest size, so that it stays sparse.
   explicit Standardize(const Tensor& data);
 
+  /// Applies the layer. Call `layer(x)` instead, so that an error names the layer.
   Tensor forward(const Tensor& x) const;
+  /// Undoes forward().
   Tensor inverse(const Tensor& y) const;
   void members(Members& members) override;
   std::string settings() const override;
 
-  Tensor mean;  ///< [features]. A CSR input is not shifted, so learn from the layout that you will use.
-  Tensor scale;
+  Tensor mean;   ///< [features]. A CSR input is not shifted, so learn from the layout that you will use.
+  Tensor scale;  ///< [features]: what each column is divided by.
 };
 
 }  // namespace nn

@@ -9,6 +9,7 @@ namespace spool::nn {
 class Embedding : public Layer<Embedding> {
  public:
   Embedding(int64_t num_embeddings, int64_t embedding_dim, const EmbeddingOptions& options = {});
+  /// Applies the layer. Call `layer(x)` instead, so that an error names the layer.
   Tensor forward(const Tensor& ids) const;
   void members(Members& members) override;
   std::string settings() const override;

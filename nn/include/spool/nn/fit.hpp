@@ -1,4 +1,4 @@
-// The usual training loop in one call. See docs/fit.md.
+// The usual training loop in one call. See docs/reference/fit.md.
 #pragma once
 #include <spool/compiler/compile.hpp>
 #include <spool/nn/loader.hpp>
@@ -14,26 +14,30 @@ class Fitter;
 
 /// Dense or CSR inputs and their targets, with one row for each example.
 struct Dataset {
-  Tensor x;
-  Tensor y;
+  Tensor x;  ///< The inputs.
+  Tensor y;  ///< The targets.
 };
 
 /// The mean over a batch, as a scalar, by ops alone.
 using ScoreFunction = std::function<Tensor(const Tensor& output, const Tensor& target)>;
 
+/// A score that fit() reports beside the loss.
 struct Metric {
-  std::string name;
-  ScoreFunction function;
+  std::string name;        ///< Of its series in the History.
+  ScoreFunction function;  ///< From the outputs and targets of a batch to their mean score.
 };
 
 /// One number for each epoch.
 struct Series {
-  std::string name;
-  std::vector<double> values;
+  std::string name;            ///< Such as "loss" or "val_accuracy".
+  std::vector<double> values;  ///< One for each epoch.
+  /// Compares all fields.
   bool operator==(const Series&) const = default;
 };
 
+/// What fit() gives: each score by epoch.
 struct History {
+  /// How many it holds.
   int64_t epochs() const;
   /// Refuses a name that is not there.
   const std::vector<double>& operator[](const std::string& name) const;
@@ -47,13 +51,17 @@ struct History {
 /// A fit() in progress, as callbacks see it.
 class FitRun {
  public:
+  /// What is being trained.
   const nn::Module& model() const;
+  /// What trains it.
   optim::Optimizer& optimizer() const;
   /// Null if there is none.
   optim::Schedule* schedule() const;
+  /// Of the epochs that are done.
   const History& history() const;
   /// How many epochs are done, and how many batches of the next.
   int64_t epoch() const;
+  /// How many batches of the current epoch are done.
   int64_t batch() const;
   /// False in all but one of the processes that train a model together; only that one should print or save.
   bool is_leader() const;
@@ -74,39 +82,42 @@ class FitRun {
 
 /// Any of the four may be left out.
 struct Callback {
+  /// An empty one is not called.
   using Hook = std::function<void(FitRun&)>;
-  Hook on_start = {};
-  Hook on_batch_end = {};
+  Hook on_start = {};      ///< Before the first batch.
+  Hook on_batch_end = {};  ///< After each training step.
   Hook on_epoch_end = {};  ///< After validation.
   Hook on_end = {};        ///< Before the best weights are put back. Not called if fit() throws.
 };
 
+/// Ends a run whose score no longer improves.
 struct EarlyStopping {
-  int64_t patience = 0;  ///< Stop after this many epochs without a better value; 0 is never.
-  std::string monitor = "val_loss";
-  bool maximize = false;
-  double min_delta = 0;      ///< A smaller gain does not count.
-  bool restore_best = true;  ///< End with the weights of the best epoch.
+  int64_t patience = 0;              ///< Stop after this many epochs without a better value; 0 is never.
+  std::string monitor = "val_loss";  ///< The series to watch.
+  bool maximize = false;             ///< Whether higher is better.
+  double min_delta = 0;              ///< A smaller gain does not count.
+  bool restore_best = true;          ///< End with the weights of the best epoch.
 };
 
+/// The options of fit().
 struct FitOptions {
-  int64_t epochs = 10;  ///< In all, with those that a resumed run has behind it.
-  int64_t batch_size = 32;
-  bool shuffle = true;
-  bool drop_last = false;
-  ScoreFunction loss = {};           ///< By default cross_entropy for integer targets, and else mse_loss.
-  std::vector<Metric> metrics = {};  ///< By default accuracy, if the default loss is cross_entropy.
-  double validation_split = 0;       ///< Hold this share out, the same rows in every call.
-  Dataset validation = {};           ///< Or validate on this.
-  EarlyStopping early_stopping = {};
-  optim::Schedule* schedule = nullptr;  ///< Stepped after each epoch, with the score that it may watch.
-  bool schedule_each_batch = false;
-  std::vector<Callback> callbacks = {};
+  int64_t epochs = 10;                   ///< In all, with those that a resumed run has behind it.
+  int64_t batch_size = 32;               ///< The rows in a batch.
+  bool shuffle = true;                   ///< Each epoch has a new order.
+  bool drop_last = false;                ///< Leave out a smaller last batch.
+  ScoreFunction loss = {};               ///< By default cross_entropy for integer targets, and else mse_loss.
+  std::vector<Metric> metrics = {};      ///< By default accuracy, if the default loss is cross_entropy.
+  double validation_split = 0;           ///< Hold this share out, the same rows in every call.
+  Dataset validation = {};               ///< Or validate on this.
+  EarlyStopping early_stopping = {};     ///< Off, unless it is given a patience.
+  optim::Schedule* schedule = nullptr;   ///< Stepped after each epoch, with the score that it may watch.
+  bool schedule_each_batch = false;      ///< Step the schedule after each batch, not each epoch.
+  std::vector<Callback> callbacks = {};  ///< Called in their order.
   bool stop_on_signal = false;  ///< While fit() runs, SIGINT (Ctrl-C) and SIGTERM call FitRun::stop().
   bool compiled = true;         ///< False runs the step eagerly, for a model that reads values.
-  CompileOptions compile = {};
-  std::FILE* out = stdout;  ///< Where the progress goes; null is nowhere.
-  int64_t print_every = 1;  ///< Epochs between the lines that stay.
+  CompileOptions compile = {};  ///< The options of the compiled step.
+  std::FILE* out = stdout;      ///< Where the progress goes; null is nowhere.
+  int64_t print_every = 1;      ///< Epochs between the lines that stay.
   const DataLoader* validation_loader =
       nullptr;  ///< In place of `validation`. Its epoch 0 is used each time.
 };

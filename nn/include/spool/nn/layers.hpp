@@ -4,14 +4,16 @@
 
 namespace spool::nn {
 
+/// The options of Linear.
 struct LinearOptions {
-  bool bias = true;
+  bool bias = true;  ///< Whether a learned bias is added.
 };
 
 /// x times the transposed weight, plus the bias.
 class Linear : public Layer<Linear> {
  public:
   Linear(int64_t in_features, int64_t out_features, LinearOptions options = {});
+  /// Applies the layer. Call `layer(x)` instead, so that an error names the layer.
   Tensor forward(const Tensor& x) const;
   void members(Members& members) override;
   std::string settings() const override;
@@ -24,6 +26,7 @@ class Linear : public Layer<Linear> {
 class Dropout : public StatelessLayer<Dropout> {
  public:
   explicit Dropout(double p = 0.5);
+  /// Applies the layer. Call `layer(x)` instead, so that an error names the layer.
   Tensor forward(const Tensor& x) const;
   std::string settings() const override;
 
@@ -35,6 +38,7 @@ class Dropout : public StatelessLayer<Dropout> {
 class Dropout2d : public StatelessLayer<Dropout2d> {
  public:
   explicit Dropout2d(double p = 0.5);
+  /// Applies the layer. Call `layer(x)` instead, so that an error names the layer.
   Tensor forward(const Tensor& x) const;
   std::string settings() const override;
 
@@ -46,6 +50,7 @@ class Dropout2d : public StatelessLayer<Dropout2d> {
 class Flatten : public StatelessLayer<Flatten> {
  public:
   explicit Flatten(int64_t start_dim = 1, int64_t end_dim = -1) : start_dim_(start_dim), end_dim_(end_dim) {}
+  /// Applies the layer. Call `layer(x)` instead, so that an error names the layer.
   Tensor forward(const Tensor& x) const;
   std::string settings() const override;
 
@@ -54,8 +59,10 @@ class Flatten : public StatelessLayer<Flatten> {
   int64_t end_dim_;
 };
 
+/// Gives its input.
 class Identity : public StatelessLayer<Identity> {
  public:
+  /// Applies the layer. Call `layer(x)` instead, so that an error names the layer.
   Tensor forward(const Tensor& x) const { return x; }
 };
 

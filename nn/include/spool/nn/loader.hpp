@@ -1,5 +1,5 @@
 // Batches from a source of your own, for data that does not fit in memory. A sample is a list of tensors, and
-// so is a batch. See docs/training.md.
+// so is a batch. See docs/guide/data.md.
 #pragma once
 #include <spool/core/tensor.hpp>
 
@@ -8,11 +8,12 @@
 
 namespace spool {
 
+/// The options of DataLoader.
 struct LoaderOptions {
-  int64_t batch_size = 1;
-  bool shuffle = false;
-  bool drop_last = false;
-  uint64_t seed = 0;  ///< Of the order, and of the random numbers that the source and `collate_fn` draw.
+  int64_t batch_size = 1;  ///< The rows in a batch.
+  bool shuffle = false;    ///< Each epoch has a new order.
+  bool drop_last = false;  ///< Leave out a smaller last batch.
+  uint64_t seed = 0;       ///< Of the order, and of the random numbers that the source and `collate_fn` draw.
   int64_t num_workers = 0;      ///< Threads that load ahead. With 0 the caller's thread loads.
   int64_t prefetch_factor = 2;  ///< The batches that each may have ready.
   /// Makes a batch of samples. By default each of their tensors is stacked along a new dim 0.
@@ -52,7 +53,9 @@ class DataLoader {
 
   /// The batches in an epoch.
   int64_t size() const;
+  /// How many there are.
   int64_t samples() const { return samples_; }
+  /// As they were given.
   const LoaderOptions& options() const { return options_; }
 
  private:
@@ -69,12 +72,16 @@ class DataLoader {
 /// reaches the loop in place of the batch that it was for.
 class LoaderEpoch {
  public:
-  struct End {};
+  struct End {};  ///< What an iterator equals after the last batch.
+  /// Goes through the batches once.
   class Iterator {
    public:
     explicit Iterator(const LoaderEpoch& epoch);
+    /// The current batch.
     const std::vector<Tensor>& operator*() const { return batch_; }
+    /// Moves to the next batch.
     Iterator& operator++();
+    /// Whether the batches have ended.
     bool operator==(End /*end*/) const { return batch_.empty(); }
 
    private:
@@ -83,7 +90,9 @@ class LoaderEpoch {
   };
 
   LoaderEpoch(DataLoader loader, int64_t number, int64_t start, detail::LoaderShard shard = {});
+  /// For range-for.
   Iterator begin() const { return Iterator(*this); }
+  /// For range-for.
   End end() const { return {}; }
   /// How many batches a loop gives.
   int64_t size() const { return loader_.size() - start_; }

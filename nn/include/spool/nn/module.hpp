@@ -1,4 +1,4 @@
-// What all layers and models share. See docs/training.md.
+// What all layers and models share. See docs/reference/modules.md.
 //
 //   struct Net : nn::Layer<Net> {
 //     nn::Linear hidden{2, 16};
@@ -39,22 +39,25 @@ class Members {
   virtual void parameter(std::string_view name, Tensor& tensor) = 0;
   /// A tensor that is saved but not trained, such as a running mean.
   virtual void buffer(std::string_view name, Tensor& tensor) = 0;
-  virtual void child(std::string_view name, Module& module) = 0;
+  virtual void child(std::string_view name, Module& module) = 0;  ///< Names a layer of the module.
 
  protected:
   ~Members() = default;
 };
 
+/// A parameter or buffer, with its key.
 struct NamedTensor {
-  std::string name;
-  Tensor tensor;
+  std::string name;  ///< As in state_dict().
+  Tensor tensor;     ///< The module's own, not a copy.
 };
 
+/// A layer, with its path.
 struct NamedModule {
-  std::string name;
-  Module* module;  ///< Points into the module that was asked.
+  std::string name;  ///< Such as "encoder.0".
+  Module* module;    ///< Points into the module that was asked.
 };
 
+/// The options of Module::load_state_dict().
 struct LoadOptions {
   bool strict = true;  ///< False lets missing and extra keys pass. A wrong shape never does.
 };
@@ -77,9 +80,13 @@ class Module {
 
   /// Children's included, in the order of members(). One that is shared is listed once.
   std::vector<Tensor> parameters() const;
+  /// The parameters with their keys.
   std::vector<NamedTensor> named_parameters() const;
+  /// The tensors that are saved but not trained, children's included.
   std::vector<Tensor> buffers() const;
+  /// The buffers with their keys.
   std::vector<NamedTensor> named_buffers() const;
+  /// The layers that it holds itself.
   std::vector<NamedModule> named_children() const;
   /// This module, named "", then all below it, each before its own children.
   std::vector<NamedModule> named_modules() const;
@@ -94,9 +101,13 @@ class Module {
   /// As with `{.strict = false}`. Both warn if no key matches.
   LoadReport load_matching(const StateDict& state) const;
 
+  /// Whether it is in training mode.
   bool is_training() const;
+  /// Sets the mode of all its layers, which dropout and batch norm follow.
   void train(bool on = true) const;
+  /// The same as train(false).
   void eval() const { train(false); }
+  /// Makes the gradients undefined.
   void zero_grad() const;
   /// False freezes all parameters.
   void requires_grad_(bool on = true) const;
@@ -104,6 +115,7 @@ class Module {
   Module& to(DType dtype);
   Module& to(Device device);
 
+  /// Whether it is a T.
   template <class Type>
   bool is() const {
     return dynamic_cast<const Type*>(this) != nullptr;
@@ -151,6 +163,7 @@ class Module {
 template <class Self>
 class Layer : public Module {
  public:
+  /// Calls forward(), and adds the layer's path to an error.
   template <class... Arguments>
   decltype(auto) operator()(Arguments&&... arguments) const {
     return run_forward(self(), std::forward<Arguments>(arguments)...);
@@ -167,6 +180,7 @@ class Layer : public Module {
     copy.Module::unshare(*this);
     return copy;
   }
+  /// Converts in place, as Module::to() does, and keeps the type.
   Self& to(DType dtype) { return static_cast<Self&>(Module::to(dtype)); }
   Self& to(Device device) { return static_cast<Self&>(Module::to(device)); }
 
@@ -210,6 +224,7 @@ class StatelessLayer : public Layer<Self> {
 
 /// The tree of layers with their settings, one on each line.
 std::string to_string(const Module& module);
+/// Prints what to_string() gives.
 std::ostream& operator<<(std::ostream& out, const Module& module);
 
 }  // namespace spool::nn

@@ -5,9 +5,10 @@
 
 namespace spool {
 
+/// The options of ProgressBar.
 struct ProgressOptions {
-  std::string unit = "steps";
-  std::FILE* out = stdout;  ///< Null prints nothing.
+  std::string unit = "steps";  ///< The word for what is counted.
+  std::FILE* out = stdout;     ///< Null prints nothing.
 };
 
 /// On a terminal, one line that is redrawn with the rate and the time left. In a pipe or a file, a plain line

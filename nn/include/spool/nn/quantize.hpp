@@ -1,4 +1,4 @@
-// Turns models into int8 ones. See docs/int8.md.
+// Turns models into int8 ones. See docs/guide/int8.md.
 //
 //   auto small = nn::quantize_graph(model, samples);   // any module; int8 from end to end
 //   auto same_type = nn::quantize(model, samples);     // layer by layer
@@ -17,6 +17,7 @@
 
 namespace spool::nn {
 
+/// The options of quantize() and fake_quantize().
 struct QuantizeOptions {
   /// Layers or containers that stay f32, by their names in named_modules().
   std::vector<std::string> keep = {};
@@ -24,6 +25,7 @@ struct QuantizeOptions {
   double momentum = 0.01;
 };
 
+/// The options of quantize_graph().
 struct QuantizeGraphOptions {
   /// Layers or parameters that stay f32, by their names in named_modules() or named_parameters().
   std::vector<std::string> keep = {};
@@ -31,7 +33,7 @@ struct QuantizeGraphOptions {
   std::vector<std::string> learn = {};
   /// Codes take the place of the f32 inputs, or outputs.
   bool int8_inputs = false;
-  bool int8_outputs = false;
+  bool int8_outputs = false;  ///< The same for the outputs.
   /// Both of those, and no floating point between them: an op that would need it is refused.
   bool integer_only = false;
   /// If not 0, the model takes batches of this size alone, and the samples are cut into such.
@@ -79,10 +81,12 @@ class QuantizedGraph : public Layer<QuantizedGraph> {
  public:
   /// For one input and one output.
   Tensor forward(const Tensor& x) const;
+  /// For any number of inputs and outputs.
   std::vector<Tensor> run(const std::vector<Tensor>& inputs) const;
 
   /// What the codes of an int8 input or output stand for.
   Quantization input_quantization(size_t index = 0) const;
+  /// The same for an output.
   Quantization output_quantization(size_t index = 0) const;
   /// The ops that stayed f32, in the order in which they run.
   const std::vector<std::string>& f32_ops() const;

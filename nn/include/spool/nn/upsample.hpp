@@ -8,6 +8,7 @@ namespace spool::nn {
 class Upsample : public StatelessLayer<Upsample> {
  public:
   explicit Upsample(InterpolateOptions options) : options_(std::move(options)) {}
+  /// Applies the layer. Call `layer(x)` instead, so that an error names the layer.
   Tensor forward(const Tensor& x) const { return interpolate(x, options_); }
   std::string settings() const override;
 

@@ -1,4 +1,4 @@
-// A running average of a model's weights. See docs/training.md.
+// A running average of a model's weights. See docs/reference/modules.md.
 #pragma once
 #include <spool/nn/module.hpp>
 #include <spool/ops/create.hpp>
@@ -7,6 +7,7 @@
 
 namespace spool::optim {
 
+/// The options of AveragedModel.
 struct AverageOptions {
   /// The share of the average that each update keeps (EMA). Without one, all updates weigh the same (SWA).
   std::optional<double> decay = {};
@@ -37,6 +38,7 @@ class AveragedModel : public nn::Layer<AveragedModel<Model>> {
     detail::update_average(module, n_averaged, model, options_);
   }
 
+  /// Applies the layer. Call `layer(x)` instead, so that an error names the layer.
   template <class... Arguments>
   auto forward(const Arguments&... arguments) const
       -> decltype(std::declval<Model&>().forward(arguments...)) {
@@ -47,7 +49,8 @@ class AveragedModel : public nn::Layer<AveragedModel<Model>> {
     members.child("module", module);
   }
 
-  Model module;
+  Model module;  ///< The frozen clone that holds the average.
+  /// How many updates it has had.
   Tensor n_averaged = zeros({}, DType::i64);
 
  private:

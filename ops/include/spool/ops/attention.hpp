@@ -5,6 +5,7 @@
 
 namespace spool {
 
+/// The options of scaled_dot_product_attention().
 struct AttentionOptions {
   /// Broadcast to [..., queries, keys]. Boolean, true where a query may attend; or added to the scores.
   Tensor attn_mask = {};

@@ -5,36 +5,40 @@
 
 namespace spool {
 
+/// The options of conv1d().
 struct Conv1dOptions {
-  int64_t stride = 1;
-  int64_t padding = 0;  ///< Or same_padding.
-  int64_t dilation = 1;
-  int64_t groups = 1;
+  int64_t stride = 1;    ///< The step from one window to the next.
+  int64_t padding = 0;   ///< Or same_padding.
+  int64_t dilation = 1;  ///< The step between a window's elements.
+  int64_t groups = 1;    ///< The channels split into this many convolutions of their own.
 };
 
+/// The options of conv2d().
 struct Conv2dOptions {
-  Size2d stride = 1;
-  Size2d padding = 0;  ///< Or "same".
-  Size2d dilation = 1;
-  int64_t groups = 1;
+  Size2d stride = 1;    ///< The step from one window to the next.
+  Size2d padding = 0;   ///< Or "same".
+  Size2d dilation = 1;  ///< The step between a window's elements.
+  int64_t groups = 1;   ///< The channels split into this many convolutions of their own.
   /// If given, `x` is [batch, channels * height * width], dense or CSR: one flattened image per row.
   Size2d image_size = 0;
 };
 
+/// The options of conv_transpose1d().
 struct ConvTranspose1dOptions {
-  int64_t stride = 1;
-  int64_t padding = 0;
+  int64_t stride = 1;          ///< The step from one window to the next.
+  int64_t padding = 0;         ///< What is added at each edge.
   int64_t output_padding = 0;  ///< Added at the end of the result.
-  int64_t groups = 1;
-  int64_t dilation = 1;
+  int64_t groups = 1;          ///< The channels split into this many convolutions of their own.
+  int64_t dilation = 1;        ///< The step between a window's elements.
 };
 
+/// The options of conv_transpose2d().
 struct ConvTranspose2dOptions {
-  Size2d stride = 1;
-  Size2d padding = 0;
+  Size2d stride = 1;          ///< The step from one window to the next.
+  Size2d padding = 0;         ///< What is added at each edge.
   Size2d output_padding = 0;  ///< Added at the bottom and the right of the result.
-  int64_t groups = 1;
-  Size2d dilation = 1;
+  int64_t groups = 1;         ///< The channels split into this many convolutions of their own.
+  Size2d dilation = 1;        ///< The step between a window's elements.
 };
 
 /// x [batch, in, length], weight [out, in / groups, size], bias [out].

@@ -6,6 +6,7 @@
 
 namespace spool {
 
+/// The options of embedding().
 struct EmbeddingOptions {
   std::optional<int64_t> padding_idx = {};  ///< A row that gets no gradient; negative counts from the end.
   bool sparse_grad = false;                 ///< The table's gradient holds only the rows that were used.
@@ -14,10 +15,12 @@ struct EmbeddingOptions {
 /// The rows of `table`, of shape [the shape of ids, width].
 Tensor embedding(const Tensor& table, const Tensor& ids, const EmbeddingOptions& options = {});
 
+/// How the rows of a bag are combined.
 enum class BagMode { sum, mean, max };
 
+/// The options of embedding_bag().
 struct EmbeddingBagOptions {
-  BagMode mode = BagMode::mean;
+  BagMode mode = BagMode::mean;             ///< How the rows of a bag are combined.
   Tensor per_sample_weights = {};           ///< One factor per id, for BagMode::sum.
   bool include_last_offset = false;         ///< The last offset ends the last bag instead of starting one.
   std::optional<int64_t> padding_idx = {};  ///< An id that is left out of every bag.

@@ -26,8 +26,10 @@ Tensor spread(const Tensor& x, const Tensor& collection, int64_t dim, const Tens
 
 /// These write into their first argument and return it. A source that shares its memory is read first.
 Tensor spread_for_gather_(const Tensor& x, const Tensor& collection, const Tensor& index, int64_t dim = 0);
+/// spread_for_copy_indexed(), in place.
 Tensor spread_for_copy_indexed_(const Tensor& x, const Tensor& collection, int64_t dim,
                                 const Tensor& src_index, const Tensor& coll_index, int64_t copy_num = 1);
+/// spread(), in place.
 Tensor spread_(const Tensor& x, const Tensor& collection, int64_t dim, const Tensor& src_index,
                const Tensor& coll_index);
 /// `out` has any length along `dim`, and keeps the slots that are not written.
@@ -48,7 +50,9 @@ Tensor scatter_add(const Tensor& x, int64_t dim, const Tensor& index, const Tens
 Tensor scatter(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source);
 Tensor scatter(const Tensor& x, int64_t dim, const Tensor& index, Number value);
 
+/// How scatter_reduce() combines the values of one place.
 enum class Reduce { sum, prod, mean, amax, amin };
+/// The options of scatter_reduce().
 struct ScatterReduceOptions {
   bool include_self = true;  ///< Whether an element of `x` takes part, where the index names it.
 };

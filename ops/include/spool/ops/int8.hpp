@@ -1,5 +1,6 @@
-// Linear layers, convolutions and pooling on int8 codes. See docs/int8.md; <spool/nn/quantize.hpp> converts
-// whole models. Every result here is the same on every processor and in exported C, and has no gradient.
+// Linear layers, convolutions and pooling on int8 codes. See docs/reference/int8.md; <spool/nn/quantize.hpp>
+// converts whole models. Every result here is the same on every processor and in exported C, and has no
+// gradient.
 #pragma once
 #include <spool/ops/conv.hpp>
 #include <spool/ops/pool.hpp>
@@ -22,7 +23,9 @@ Tensor dequantize(const QWeight& weight);
 
 /// `clamp(y > 0 ? y : slopes * y, low, high)`. ReLU is `{.low = 0}`.
 struct FusedActivation {
+  /// The result is clamped from below by this.
   double low = -std::numeric_limits<double>::infinity();
+  /// And from above by this.
   double high = std::numeric_limits<double>::infinity();
   Tensor slopes = {};  ///< f32: none, one, or one for each output channel.
 };
@@ -46,6 +49,7 @@ QTensor conv2d(const QTensor& x, const QWeight& weight, const Tensor& bias, cons
 
 /// The result keeps x's quantization.
 QTensor max_pool1d(const QTensor& x, int64_t kernel_size, const MaxPool1dOptions& options = {});
+/// The greatest of each window, on the same grid.
 QTensor max_pool2d(const QTensor& x, Size2d kernel_size, const MaxPool2dOptions& options = {});
 
 }  // namespace spool

@@ -14,14 +14,14 @@ struct ScaleFactors {
   ScaleFactors(std::initializer_list<double> each) : values(each) {}
   ScaleFactors(std::vector<double> each) : values(std::move(each)) {}
 
-  std::vector<double> values;
+  std::vector<double> values;  ///< One for all dims, or one for each.
 };
 
 /// Give either `size` or `scale_factor`.
 struct InterpolateOptions {
   DimList size = {};               ///< One for all spatial dims, or one for each.
   ScaleFactors scale_factor = {};  ///< Sizes are rounded down; coordinates follow the factor itself.
-  InterpolateMode mode = InterpolateMode::nearest;
+  InterpolateMode mode = InterpolateMode::nearest;  ///< How values between the samples are found.
   bool align_corners = false;  ///< Lines up the centres of the corner pixels, and not their outer edges.
 };
 

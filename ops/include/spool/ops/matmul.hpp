@@ -14,6 +14,7 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
 
 /// Of two vectors: their scalar product, and the matrix of all `a[i] * b[j]`.
 Tensor dot(const Tensor& a, const Tensor& b);
+/// The matrix of all products of two vectors' elements.
 Tensor outer(const Tensor& a, const Tensor& b);
 
 /// Sums of products by letters, as in `einsum("bij,kj->bik", {a, b})`, from left to right. A letter twice in

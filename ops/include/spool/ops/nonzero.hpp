@@ -6,6 +6,7 @@
 
 namespace spool {
 
+/// The options of nonzero().
 struct NonzeroOptions {
   std::optional<int64_t> size = {};  ///< Pads or cuts the result to this many rows, as compile() needs.
   int64_t fill = -1;                 ///< What it is padded with.

@@ -3,11 +3,13 @@
 
 namespace spool {
 
+/// What fills the border: a value, a mirror image, the edge, or the other end.
 enum class PadMode { constant, reflect, replicate, circular };
 
+/// The options of pad().
 struct PadOptions {
-  PadMode mode = PadMode::constant;
-  Number value = 0;  ///< For PadMode::constant.
+  PadMode mode = PadMode::constant;  ///< What fills the border.
+  Number value = 0;                  ///< For PadMode::constant.
 };
 
 /// `amounts` holds a pair, before and after, for the last dim, then one for the dim before it, and so on. A

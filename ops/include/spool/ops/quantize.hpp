@@ -7,10 +7,11 @@ namespace spool {
 /// The code of `x` is `clamp(round_half_to_even(x / scale) + zero_point, min, max)`, computed in f32. NaN
 /// counts as 0.
 struct Quantization {
-  double scale = 1;
-  int64_t zero_point = 0;
-  int64_t min = -128;
-  int64_t max = 127;
+  double scale = 1;        ///< The distance between neighbouring codes.
+  int64_t zero_point = 0;  ///< The code of 0.
+  int64_t min = -128;      ///< The least code.
+  int64_t max = 127;       ///< The greatest code.
+  /// Compares all fields.
   bool operator==(const Quantization&) const = default;
 };
 
@@ -21,8 +22,11 @@ class QTensor {
   /// Shares the codes.
   QTensor(const Tensor& codes, const Quantization& quantization);
 
+  /// The integers.
   const Tensor& codes() const { return codes_; }
+  /// What they stand for.
   const Quantization& quantization() const { return quantization_; }
+  /// That of the codes.
   Shape shape() const { return codes_.shape(); }
 
  private:
@@ -30,6 +34,7 @@ class QTensor {
   Quantization quantization_;
 };
 
+/// Rounds to the nearest codes, with ties to even.
 QTensor quantize(const Tensor& x, const Quantization& quantization);
 /// f32.
 Tensor dequantize(const QTensor& q);

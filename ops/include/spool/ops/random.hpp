@@ -14,11 +14,14 @@ Tensor randint(int64_t low, int64_t high, const Shape& shape, DType dtype = DTyp
 
 /// Dense, with the shape, dtype and device of `like`.
 Tensor rand_like(const Tensor& like);
+/// randn(), with the shape, dtype and device of `x`.
 Tensor randn_like(const Tensor& like);
+/// randint(), with the shape and device of `x`.
 Tensor randint_like(const Tensor& like, int64_t low, int64_t high);
 
 /// These overwrite `x` and return it.
 Tensor uniform_(const Tensor& x, double low = 0, double high = 1);
+/// Fills `x` from a normal distribution.
 Tensor normal_(const Tensor& x, double mean = 0, double std = 1);
 
 /// 1 with the given probabilities and otherwise 0, in their dtype.

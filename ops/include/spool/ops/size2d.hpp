@@ -14,10 +14,11 @@ struct Size2d {
   /// A padding by its name: "same" or "valid".
   template <size_t length>
   Size2d(const char (&name)[length]) : Size2d(padding_named(name)) {}
+  /// Compares all fields.
   bool operator==(const Size2d&) const = default;
 
-  int64_t height;
-  int64_t width;
+  int64_t height;  ///< Along the rows' dim.
+  int64_t width;   ///< Along the last dim.
 
  private:
   static int64_t padding_named(const char* name);

@@ -4,7 +4,9 @@
 
 namespace spool {
 
+/// `exp(x)` over its sum along `dim`.
 Tensor softmax(const Tensor& x, int64_t dim);
+/// The logarithm of that, without overflow.
 Tensor log_softmax(const Tensor& x, int64_t dim);
 
 }  // namespace spool

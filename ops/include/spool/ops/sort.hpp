@@ -6,11 +6,13 @@ namespace spool {
 
 /// As in `auto [values, indices] = sort(x)`. The values have a gradient; the indices are i64.
 struct ValuesAndIndices {
-  Tensor values;
-  Tensor indices;
+  Tensor values;   ///< What was chosen.
+  Tensor indices;  ///< Where along the dim each stood, as i64.
 };
 
+/// Orders each line along `dim`. Equal values keep their order.
 ValuesAndIndices sort(const Tensor& x, int64_t dim = -1, bool descending = false);
+/// The indices of sort().
 Tensor argsort(const Tensor& x, int64_t dim = -1, bool descending = false);
 /// The `k` largest or smallest, the most extreme first.
 ValuesAndIndices topk(const Tensor& x, int64_t k, int64_t dim = -1, bool largest = true);

@@ -1,4 +1,5 @@
-// Sparse tensors: CSR matrices, and the gradients that hold only some slices of a weight. See docs/sparse.md.
+// Sparse tensors: CSR matrices, and the gradients that hold only some slices of a weight. See
+// docs/reference/sparse.md.
 #pragma once
 #include <spool/core/from_memory.hpp>
 #include <spool/core/tensor.hpp>
@@ -28,19 +29,22 @@ Tensor compact(const Tensor& x, double max_density = 0.1);
 
 /// The i64 indices are copies. The values share the tensor's memory, and carry its gradient.
 struct CsrArrays {
-  Tensor row_ptr;
-  Tensor cols;
-  Tensor values;
+  Tensor row_ptr;  ///< Where each row starts, and the last one ends.
+  Tensor cols;     ///< The column of each entry.
+  Tensor values;   ///< The value of each entry.
 };
+/// Whether `x` is a sparse matrix, stored row by row.
 bool is_csr(const Tensor& x);
+/// The arrays of a CSR tensor.
 CsrArrays csr_arrays(const Tensor& x);
 
 /// What a sparse gradient of a dense weight holds: `values[i]` is sub-tensor `indices[i]` along `dim`.
 struct SparseSlices {
-  int64_t dim = 0;
-  Tensor indices;  ///< Ascending.
-  Tensor values;
+  int64_t dim = 0;  ///< The dim along which only some slices are stored.
+  Tensor indices;   ///< Ascending.
+  Tensor values;    ///< Those slices, in the order of the indices.
 };
+/// The parts of a sliced tensor, such as a table's gradient.
 SparseSlices sparse_slices(const Tensor& x);
 
 }  // namespace spool

@@ -15,17 +15,21 @@ namespace spool::indexing {
 inline constexpr std::nullopt_t None = std::nullopt;
 /// All the dims that nothing else names.
 inline constexpr struct EllipsisType {
-} Ellipsis;
+} Ellipsis;  ///< Python's `...`.
 
+/// Python's `start:stop:step`.
 struct Slice {
   explicit Slice(std::optional<int64_t> from = None, std::optional<int64_t> to = None,
                  std::optional<int64_t> by = None)
       : start(from.value_or(0)), stop(to.value_or(INT64_MAX)), step(by.value_or(1)) {}
-  int64_t start, stop, step;
+  int64_t start;  ///< The first index.
+  int64_t stop;   ///< The one after the last.
+  int64_t step;   ///< The distance between them.
 };
 
 struct Selection;
 
+/// One item between the brackets.
 class TensorIndex {
  public:
   TensorIndex(std::nullopt_t /*none*/) : kind_(Kind::none) {}

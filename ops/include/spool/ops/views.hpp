@@ -6,12 +6,16 @@ namespace spool {
 
 /// One size may be -1. Copies only if the strides leave no other way.
 Tensor reshape(const Tensor& x, const Shape& shape);
+/// Merges the dims from `start_dim` to `end_dim`.
 Tensor flatten(const Tensor& x, int64_t start_dim = 0, int64_t end_dim = -1);
 /// Drops all dims of size 1, or `dim` if it has that size.
 Tensor squeeze(const Tensor& x);
 Tensor squeeze(const Tensor& x, int64_t dim);
+/// A view with a new dim of size 1.
 Tensor unsqueeze(const Tensor& x, int64_t dim);
+/// A view with two dims swapped.
 Tensor transpose(const Tensor& x, int64_t dim0, int64_t dim1);
+/// A view with the dims in that order.
 Tensor permute(const Tensor& x, const Shape& dims);
 /// Repeats dims of size 1, and adds leading ones; -1 keeps a size.
 Tensor expand(const Tensor& x, const Shape& shape);
@@ -31,7 +35,9 @@ std::vector<Tensor> chunk(const Tensor& x, int64_t chunks, int64_t dim = 0);
 /// Every sub-tensor along `dim`. Its backward pass costs one stack, where each select() costs a whole tensor.
 std::vector<Tensor> unbind(const Tensor& x, int64_t dim = 0);
 
+/// Joins tensors along a dim that they have.
 Tensor cat(const std::vector<Tensor>& tensors, int64_t dim = 0);
+/// Joins tensors along a new dim.
 Tensor stack(const std::vector<Tensor>& tensors, int64_t dim = 0);
 
 /// Reverses these dims. Here an empty list means none.
@@ -40,6 +46,7 @@ Tensor flip(const Tensor& x, const DimList& dims);
 Tensor roll(const Tensor& x, const DimList& shifts, const DimList& dims = {});
 /// The whole tensor so many times along each dim. Further counts add leading dims; tile() also takes fewer.
 Tensor repeat(const Tensor& x, const Shape& times);
+/// As repeat(), but leading dims may be left out.
 Tensor tile(const Tensor& x, const Shape& times);
 /// Each sub-tensor along `dim` so many times, or each element of the flattened tensor.
 Tensor repeat_interleave(const Tensor& x, int64_t repeats, int64_t dim);

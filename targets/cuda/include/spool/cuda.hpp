@@ -14,10 +14,12 @@ std::string device_name();
 /// Waits for all that has been started on the GPU. Reading a value waits by itself.
 void synchronize();
 
+/// What Spool holds of the GPU's memory.
 struct MemoryUse {
-  int64_t in_use_bytes = 0;
+  int64_t in_use_bytes = 0;  ///< By tensors and plans.
   int64_t cached_bytes = 0;  ///< Freed, and kept for the next tensor of about that size.
 };
+/// The figures at this moment.
 MemoryUse memory_use();
 /// Hands the cached memory back to the driver, as happens by itself when memory runs out.
 void empty_cache();

@@ -1,4 +1,4 @@
-// Writes compiled steps as two files of plain C99, for a microcontroller. See docs/embedded.md.
+// Writes compiled steps as two files of plain C99, for a microcontroller. See docs/guide/board.md.
 #pragma once
 #include <spool/compiler/compile.hpp>
 
@@ -8,9 +8,10 @@
 
 namespace spool {
 
+/// The options of export_c().
 struct ExportOptions {
-  std::string name = "net";  ///< Of NAME.h and NAME.c, and the prefix of all that they declare.
-  std::string directory = ".";
+  std::string name = "net";     ///< Of NAME.h and NAME.c, and the prefix of all that they declare.
+  std::string directory = ".";  ///< Where the two files go; it is made if need be.
   /// Names for the tensors that the app will read, such as a model's state_dict().
   std::map<std::string, Tensor> state = {};
   /// The most that the state may take, in bytes, or 0 for no limit. To fit, steps compute again what they
@@ -22,13 +23,14 @@ struct ExportOptions {
 
 /// Becomes the function NAME_name.
 struct NamedStep {
-  std::string name;
-  CompiledStep step;
+  std::string name;   ///< A C identifier.
+  CompiledStep step;  ///< Called or prepared at least once.
   /// For the parameters in_... and out_..., which are numbered otherwise.
   std::vector<std::string> inputs = {};
-  std::vector<std::string> outputs = {};
+  std::vector<std::string> outputs = {};  ///< Likewise, for the results.
 };
 
+/// What exported code needs on the device.
 struct ExportReport {
   int64_t state_bytes = 0;     ///< All the RAM but the stack: NAME_STATE_BYTES.
   int64_t image_bytes = 0;     ///< The part of that which is saved: NAME_IMAGE_BYTES.
