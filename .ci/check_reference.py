@@ -1,4 +1,7 @@
-"""Lists the public names without a sentence, from Doxygen's XML in the given folder. Overloads may share one."""
+"""Lists the public names without a sentence, from Doxygen's XML in the given folder.
+
+Overloads may share one.
+"""
 
 import sys
 from collections.abc import Iterator
@@ -33,7 +36,8 @@ def names_in(compound: Element) -> Iterator[tuple[str, Element, bool]]:
 
 
 def main(folder: str) -> int:
-    places, explained = {}, set()
+    places: dict[str, tuple[str, int]] = {}
+    explained = set()
     for path in Path(folder).glob("*.xml"):
         for compound in parse(path).iterfind("compounddef"):
             if (

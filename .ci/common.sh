@@ -45,7 +45,8 @@ conda_environment() {
   environment=$work/$1
   [[ ! -e $environment/complete ]] || return 0
   command -v micromamba >/dev/null || fail "this needs micromamba"
-  micromamba create -q -y -p "$environment" --override-channels -c conda-forge "${@:2}"
+  rm -rf "$environment"
+  micromamba create -q -y -p "$environment" --override-channels -c conda-forge "${@:2}" || fail "micromamba could not install ${*:2}"
   touch "$environment/complete"
 }
 

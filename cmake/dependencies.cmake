@@ -25,7 +25,7 @@ spool_pin(FastFloat 8.0.0 f312f2dc34c61e665f4b132c0307d6f70ad9420185fa831911bc24
           https://github.com/fastfloat/fast_float/archive/v8.0.0.tar.gz)
 spool_pin(ONNX 1.12.0 8d5e983c36037003615e5a02d36b18fc286541bf52de1a78f6cf9f32005a820e
           https://github.com/onnx/onnx/archive/v1.17.0.tar.gz)
-spool_pin(doctest 2.4.8 632ed2c05a7f53fa961381497bf8069093f0d6628c5f26286161fbd32a560186
+spool_pin(doctest 2.4.9 632ed2c05a7f53fa961381497bf8069093f0d6628c5f26286161fbd32a560186
           https://github.com/doctest/doctest/archive/v2.4.11.tar.gz)
 spool_pin(CLI11 2.1.2 73b7ec52261ce8fe980a29df6b4ceb66243bb0b779451dbd3d014cfec9fdbb58
           https://github.com/CLIUtils/CLI11/archive/v2.4.1.tar.gz)

@@ -5,7 +5,8 @@ find_package(hwy QUIET)
 spool_depend_on(hwy FOR spool SYSTEM hwy::hwy FIND hwy REQUIRES libhwy
                 SOURCES hwy/abort.cc hwy/aligned_allocator.cc hwy/per_target.cc hwy/print.cc hwy/targets.cc)
 if(hwy_FETCHED)
-  target_compile_definitions(${spool_hwy} PUBLIC HWY_STATIC_DEFINE)
+  # Spool has no SVE kernels, and Clang fails on those of Highway for macOS.
+  target_compile_definitions(${spool_hwy} PUBLIC HWY_STATIC_DEFINE PRIVATE HWY_DISABLED_TARGETS=HWY_ALL_SVE)
 endif()
 find_package(Eigen3 QUIET NO_MODULE)
 spool_depend_on(Eigen3 FOR spool SYSTEM Eigen3::Eigen FIND "Eigen3 NO_MODULE" REQUIRES eigen3 INSTALL Eigen)

@@ -19,7 +19,11 @@ namespace {
 
 constinit thread_local GradientExchange gradient_exchange = nullptr;
 /// Plans depend on this flag, which turns false for good when the exchange changes.
-thread_local std::shared_ptr<bool> exchange_is_current = std::make_shared<bool>(true);
+std::shared_ptr<bool>& exchange_is_current() {
+  // Not a global: Clang takes it that making one never throws, and would skip the callers' destructors.
+  thread_local std::shared_ptr<bool> flag = std::make_shared<bool>(true);
+  return flag;
+}
 
 /// A CSR tensor's gradient lies within its pattern; a dense tensor's is dense, or slices of it.
 Tensor in_layout_of(const Tensor& input, Tensor gradient) {
@@ -77,7 +81,7 @@ void accumulate(const Tensor& leaf, Tensor gradient) {
 
 void detail::set_gradient_exchange(GradientExchange exchange) {
   gradient_exchange = exchange;
-  *std::exchange(exchange_is_current, std::make_shared<bool>(true)) = false;
+  *std::exchange(exchange_is_current(), std::make_shared<bool>(true)) = false;
 }
 
 void Tensor::backward(BackwardOptions options) const { backward(Tensor(), options); }
@@ -88,7 +92,7 @@ void Tensor::backward(const Tensor& seed, BackwardOptions options) const {
       *this, seed, {"backward", options.retain_graph || options.create_graph, options.create_graph});
   const ScopedValue mode(context.grad_enabled, options.create_graph);
   for (auto& [leaf, gradient] : found) gradient = in_layout_of(leaf, std::move(gradient));
-  if (recording()) read_flag(exchange_is_current);
+  if (recording()) read_flag(exchange_is_current());
   if (options.create_graph && !recording() &&
       std::ranges::any_of(found, [](const LeafGradient& entry) { return !entry.gradient.is_leaf(); })) {
     warn("backward",

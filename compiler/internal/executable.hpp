@@ -25,7 +25,7 @@ class Arena {
 
  private:
   /// Not from the block cache, which would keep each size that it outgrows.
-  std::unique_ptr<std::byte, void (*)(void*)> memory_{nullptr, std::free};
+  std::unique_ptr<std::byte, void (*)(void*)> memory_{nullptr, free_to_system};
   int64_t bytes_ = 0;
 };
 

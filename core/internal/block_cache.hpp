@@ -59,6 +59,7 @@ inline void keep_block(void* block, const SizeClass& size) {
 }
 
 void* allocate_from_system(size_t bytes);
+void free_to_system(void* block);
 void free_without_room(void* block, size_t bytes);
 
 /// Throws spool::Error if the system has no memory left. Inline, since most sizes are constants.

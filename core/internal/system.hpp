@@ -84,4 +84,7 @@ bool call_after_fork(void (*handler)());
 /// For one handler, which forked children do not call. Only glibc tells the status; elsewhere it is 0.
 void call_at_exit(void (*handler)(int status));
 
+/// On POSIX, std::lgamma writes the sign to a global, on which threads would race.
+double reentrant_lgamma(double x);
+
 }  // namespace spool::detail

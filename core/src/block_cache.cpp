@@ -13,7 +13,7 @@ constexpr std::align_val_t alignment{block_alignment};
 
 void drain() {
   for (FreeBlock*& list : block_cache.free_lists) {
-    while (list != nullptr) ::operator delete(std::exchange(list, list->next), alignment);
+    while (list != nullptr) free_to_system(std::exchange(list, list->next));
   }
   if (block_cache.state == BlockCache::State::open) block_cache.room = block_cache_bound;
 }
@@ -31,7 +31,7 @@ struct CloseAtThreadExit {
 void free_without_room(void* block, size_t bytes) {
   const SizeClass size(bytes);
   if (block_cache.state == BlockCache::State::closed || size.bytes > block_cache_bound)
-    return ::operator delete(block, alignment);
+    return free_to_system(block);
   if (block_cache.state == BlockCache::State::unused) {
     thread_local const CloseAtThreadExit closer;
     block_cache.state = BlockCache::State::open;
@@ -40,6 +40,8 @@ void free_without_room(void* block, size_t bytes) {
   drain();
   keep_block(block, size);
 }
+
+void free_to_system(void* block) { ::operator delete(block, alignment); }
 
 void* allocate_from_system(size_t bytes) {
   void* block = ::operator new(bytes, alignment, std::nothrow);

@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <csignal>
 #include <cstdlib>
 #include <mutex>
@@ -186,6 +187,15 @@ void call_at_exit(void (*handler)(int status)) {
 #else
   std::atexit([] { call(0, nullptr); });
 #endif
+}
+
+#ifdef __APPLE__
+extern "C" double lgamma_r(double x, int* sign);  // Its header has it only under _REENTRANT.
+#endif
+
+double reentrant_lgamma(double x) {
+  int sign = 0;
+  return lgamma_r(x, &sign);
 }
 
 }  // namespace spool::detail

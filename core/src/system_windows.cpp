@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <csignal>
 #include <mutex>
 #include <vector>
@@ -198,5 +199,7 @@ void call_at_exit(void (*handler)(int status)) {
   static const auto saved = handler;
   std::atexit([] { saved(0); });
 }
+
+double reentrant_lgamma(double x) { return std::lgamma(x); }
 
 }  // namespace spool::detail

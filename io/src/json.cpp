@@ -194,7 +194,7 @@ std::string CsvEncoding::to_json() const {
   detail::Json json{{"version", detail::encoding_version},
                     {"file_columns", file_columns},
                     {"missing", missing},
-                    {"target", target ? detail::column_to_json(*target) : nullptr},
+                    {"target", target ? detail::column_to_json(*target) : detail::Json()},
                     {"columns", detail::Json::array()}};
   if (decimal) json["decimal"] = std::string(1, *decimal);
   if (delimiter) json["delimiter"] = std::string(1, *delimiter);

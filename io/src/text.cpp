@@ -27,7 +27,7 @@ struct Conversion {
 Conversion convert(std::string_view who, std::string_view bytes, const std::string& from, const char* to) {
   iconv_t opened = iconv_open(to, from.c_str());
   if (reinterpret_cast<intptr_t>(opened) == -1) fail(who, "the character set {} is unknown", excerpt(from));
-  const std::unique_ptr<void, int (*)(iconv_t)> converter(opened, iconv_close);
+  const std::unique_ptr<std::remove_pointer_t<iconv_t>, int (*)(iconv_t)> converter(opened, iconv_close);
   Conversion result;
   result.text.reserve(bytes.size());
   char* in = const_cast<char*>(bytes.data());  // iconv only reads it.
@@ -38,8 +38,9 @@ Conversion convert(std::string_view who, std::string_view bytes, const std::stri
     size_t room = sizeof block;
     // A call without input gives the letter that was held back in case an accent follows.
     is_last = left == 0;
+    // A full block is told by its room, since on Windows iconv may set the errno of another C library.
     result.is_whole =
-        iconv(converter.get(), is_last ? nullptr : &in, &left, &out, &room) != SIZE_MAX || errno == E2BIG;
+        iconv(converter.get(), is_last ? nullptr : &in, &left, &out, &room) != SIZE_MAX || room < 16;
     result.text.append(block, out);
   }
   return result;

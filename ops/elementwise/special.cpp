@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "core/internal/system.hpp"
 #include "ops/internal/math.hpp"
 #include "ops/internal/promotion.hpp"
 
@@ -31,11 +32,7 @@ constexpr Op libm_op(const char* name, Formula /*formula*/, Slope /*slope*/) {
       name, libm_block<Formula, 0>, [](Backward& b) { b.set(0, b.grad() * Slope()(b.input(0))); }, bits(0));
 }
 
-/// std::lgamma writes the sign to a global, on which threads would race.
-constexpr auto log_gamma = [](auto x) {
-  int sign = 0;
-  return static_cast<decltype(x)>(::lgamma_r(x, &sign));
-};
+constexpr auto log_gamma = [](auto x) { return static_cast<decltype(x)>(reentrant_lgamma(x)); };
 
 /// The derivative of lgamma, in other ops so that it has derivatives itself. Negative numbers are reflected,
 /// and all are moved up by 10, from where the asymptotic series is exact in f64.

@@ -54,7 +54,8 @@ Tensor arange(Number start, Number end, Number step, DType dtype, Device device)
   const bool integral = are_integers(start, end, step);
   // Exact in two halves, where the whole could overflow and doubles could not tell the ends apart.
   const auto between = [](int64_t from, int64_t to) {
-    return 2 * static_cast<double>(to / 2 - from / 2) + static_cast<double>(to % 2 - from % 2);
+    const int64_t half = to / 2 - from / 2;
+    return 2 * static_cast<double>(half) + static_cast<double>(to % 2 - from % 2);
   };
   const double distance = integral ? between(start.integer(), end.integer()) : end.real() - start.real();
   const double steps = distance / step.real();

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "tests/support/expect.hpp"
+#include "tests/support/joined_thread.hpp"
 
 namespace spool::test {
 namespace {
@@ -148,9 +149,9 @@ TEST_CASE("to_dot draws a tape") {
 TEST_CASE("tape: gradients from several threads add up in one leaf") {
   const Tensor p = ones({1}).requires_grad_();
   {
-    std::vector<std::jthread> threads(4);
-    for (std::jthread& thread : threads) {
-      thread = std::jthread([&] {
+    std::vector<JoinedThread> threads(4);
+    for (JoinedThread& thread : threads) {
+      thread = JoinedThread([&] {
         for (int i = 0; i < 20000; ++i) sum(p * 1).backward();
       });
     }

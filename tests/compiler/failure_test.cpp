@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "tests/support/classifier.hpp"
+#include "tests/support/joined_thread.hpp"
 #include "tests/support/system_calls.hpp"
 
 namespace spool::test {
@@ -179,7 +180,7 @@ TEST_CASE("a failed allocation throws, wherever it falls, and the model still tr
     // A thread of its own starts with an empty pool.
     int failures = 0;
     for (int64_t room = 0; failures >= 0; room += 1 + room / 8) {
-      std::jthread([&] {
+      JoinedThread([&] {
         Classifier net;
         const auto step = net.compiled();
         const Tensor x = Classifier::features(40);

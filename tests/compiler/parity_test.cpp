@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "tests/support/classifier.hpp"
+#include "tests/support/joined_thread.hpp"
 #include "tests/support/parity.hpp"
 #include "tests/support/plans.hpp"
 #include "tests/support/system_calls.hpp"
@@ -339,9 +340,9 @@ TEST_CASE("compile: two threads each run their own step") {
   };
   Tensor found[3];
   {
-    const std::jthread first([&] { found[0] = train(true); });
-    const std::jthread second([&] { found[1] = train(true); });
-    const std::jthread third([&] { found[2] = train(false); });
+    const JoinedThread first([&] { found[0] = train(true); });
+    const JoinedThread second([&] { found[1] = train(true); });
+    const JoinedThread third([&] { found[2] = train(false); });
   }
   CHECK(same_bits(found[0], train(true)));
   CHECK(same_bits(found[1], found[0]));
@@ -354,7 +355,7 @@ TEST_CASE("compile: threads share one model for inference") {
   const Tensor x = Classifier::features(5);
   Tensor found[4];
   {
-    std::vector<std::jthread> threads;
+    std::vector<JoinedThread> threads;
     for (Tensor& result : found) {
       threads.emplace_back([&] {
         const NoGrad inference;

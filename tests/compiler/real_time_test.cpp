@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "tests/support/classifier.hpp"
+#include "tests/support/joined_thread.hpp"
 #include "tests/support/system_calls.hpp"
 #include "tests/support/without_exceptions.hpp"
 
@@ -59,7 +60,7 @@ TEST_CASE(
   std::vector<RunStatus> statuses;
   statuses.reserve(6);
   SystemCalls calls;
-  std::jthread([&] {
+  JoinedThread([&] {
     manual_seed(11);
     calls = system_calls_of([&] {
       for (const Tensor& x : inputs) {

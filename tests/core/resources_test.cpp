@@ -7,6 +7,7 @@
 #include "core/internal/block_cache.hpp"
 #include "core/internal/parallel.hpp"
 #include "tests/support/expect.hpp"
+#include "tests/support/joined_thread.hpp"
 #include "tests/support/sequence.hpp"
 #include "tests/support/system_calls.hpp"
 
@@ -14,7 +15,7 @@ namespace spool::test {
 namespace {
 
 TEST_CASE("pool: 100,000 steps with changing batch sizes stay within a small part of its bound") {
-  std::jthread([] {
+  JoinedThread([] {
     const Tensor data = randn({512, 4});
     const Tensor w = randn({2, 4}).requires_grad_();
     optim::SGD sgd({w});
@@ -38,7 +39,7 @@ TEST_CASE("pool: it keeps no more than its bound, and a block may be freed by an
     CHECK(detail::cached_bytes() <= detail::block_cache_bound);
   }
   Tensor outlives_its_thread;
-  std::jthread([&] { outlives_its_thread = ones({100}); }).join();
+  JoinedThread([&] { outlives_its_thread = ones({100}); }).join();
   CHECK(has_values(sum(outlives_its_thread), {100}));
 }
 

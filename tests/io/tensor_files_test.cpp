@@ -6,6 +6,7 @@
 #include <zlib.h>
 
 #include <cmath>
+#include <filesystem>
 
 #include "tests/support/expect.hpp"
 #include "tests/support/files.hpp"
@@ -204,8 +205,8 @@ TEST_CASE("a file that is packed, or an index of shards, is called so") {
 TEST_CASE("a binary file that is cut off at any byte is refused") {
   const auto check = [](const std::string& bytes, const std::function<void(const std::string&)>& load) {
     const ScratchFile file(bytes);
-    for (auto size = static_cast<off_t>(bytes.size()); size-- > 0;) {
-      REQUIRE(truncate(file.path.c_str(), size) == 0);
+    for (size_t size = bytes.size(); size-- > 0;) {
+      std::filesystem::resize_file(file.path, size);
       CHECK(refuses([&] { load(file.path); }, {file.path}));
     }
   };

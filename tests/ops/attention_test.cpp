@@ -9,6 +9,7 @@
 
 #include "core/internal/context.hpp"
 #include "targets/c/files.hpp"
+#include "tests/support/joined_thread.hpp"
 #include "tests/support/plans.hpp"
 #include "tests/table/driver.hpp"
 
@@ -179,7 +180,7 @@ TEST_CASE("attention: memory is linear in the length") {
                    zeros(shape).requires_grad_()};
   };
   // A new thread's cache ends up with every block that was in use. The scores alone would be 4 MiB.
-  std::jthread([&] {
+  JoinedThread([&] {
     forward_and_backward(leaves({1, 1, 1024, 4}));
     CHECK(detail::cached_bytes() < 1 << 20);
   }).join();

@@ -35,7 +35,7 @@ struct SumTiles {
     const D d;
     const LaneSums job = given;
     for (; first < end; first += Width) {
-      pacer.advance(2 * Width * std::ssize(job.terms));
+      pacer.advance(std::ssize(job.terms) * 2 * Width);
       const float* parts[Width];
       V sums[Width];
       SPOOL_EACH(v, Width) {

@@ -87,7 +87,7 @@ void avg_pool(const PoolShape& shape, int64_t planes, const int8_t* image, const
               int8_t* result) {
   const PoolAxis& columns = shape.columns;
   const int64_t pixels = shape.rows.size * columns.size, windows = shape.rows.windows * columns.windows;
-  const int32_t from = static_cast<int8_t>(terms[0]), to = static_cast<int8_t>(terms[1]);
+  const auto from = static_cast<int8_t>(terms[0]), to = static_cast<int8_t>(terms[1]);
   // A band of planes stays in the cache while each window is placed once for all of them.
   const int64_t band = std::max<int64_t>(1, 16384 / pixels);
   for (int64_t first = 0; first < planes; first += band) {

@@ -76,8 +76,14 @@ struct ByteForm {
 #elif SPOOL_GNU && HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_EMU128
   HWY_INLINE void add(hn::Vec<Terms> x, hn::Vec<Terms> weights) {
     auto raw = sums.raw;
-    // Only adds to what the assembler takes, which may include SVE.
+    // Naming an architecture would take SVE away, but the extension alone needs one of 8.2 or later.
+#if defined(__ARM_FEATURE_DOTPROD) || defined(__ARM_FEATURE_SVE)
     asm(".arch_extension dotprod\nsdot %0.4s, %1.16b, %2.16b" : "+w"(raw) : "w"(x.raw), "w"(weights.raw));
+#else
+    asm(".arch armv8.2-a+crypto+dotprod\nsdot %0.4s, %1.16b, %2.16b"
+        : "+w"(raw)
+        : "w"(x.raw), "w"(weights.raw));
+#endif
     sums.raw = raw;
   }
 #endif

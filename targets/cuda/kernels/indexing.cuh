@@ -1,6 +1,5 @@
 // The check on indices, gather, spread, scatter_reduce, nonzero and argsort, in any dtype.
 #pragma once
-#include <cuda/std/bit>
 
 #include "ops/internal/checks.hpp"
 #include "ops/internal/indexing.hpp"
@@ -86,8 +85,7 @@ constexpr int64_t words_per_block = nonzero_block / flags_per_word;
 
 SPOOL_DEVICE int64_t count_flags(const int64_t* words, int64_t first, int64_t end) {
   int64_t count = 0;
-  for (int64_t word = first; word < end; ++word)
-    count += ::cuda::std::popcount(static_cast<uint64_t>(words[word]));
+  for (int64_t word = first; word < end; ++word) count += bits::popcount(static_cast<uint64_t>(words[word]));
   return count;
 }
 
@@ -127,7 +125,7 @@ void run_coordinates(Job& job) {
     int64_t row =
         found_before[word / words_per_block] + count_flags(words, word - word % words_per_block, word);
     for (; flags != 0 && row < size; flags &= flags - 1, ++row) {
-      int64_t rest = word * flags_per_word + ::cuda::std::countr_zero(flags);
+      int64_t rest = word * flags_per_word + bits::countr_zero(flags);
       for (int64_t dim = rank - 1; dim >= 0; --dim) {
         out[row * rank + dim] = rest % sizes[static_cast<size_t>(dim)];
         rest /= sizes[static_cast<size_t>(dim)];

@@ -9,12 +9,16 @@
 #include "targets/cuda/job.hpp"
 
 #ifdef __CUDACC__
+#include <cuda/std/bit>
+namespace bits = cuda::std;
 #define SPOOL_DEVICE __device__
 #define SPOOL_NOT_INLINED __noinline__
 #define SPOOL_UNROLL _Pragma("unroll")
 // For loops that divide: each copy of a 64-bit division is long.
 #define SPOOL_ROLLED _Pragma("unroll 1")
 #else
+#include <bit>
+namespace bits = std;
 #define SPOOL_DEVICE
 #define SPOOL_NOT_INLINED
 #define SPOOL_UNROLL

@@ -294,7 +294,7 @@ TEST_CASE("export: an image outlasts new steps and optimizers but not another mo
   CHECK(has_learned(third.model));
   third.learn();
   CHECK(is_close(abs(third.model.find("4.bias") - learned.at("4.bias")), full({6}, 0.01), 1e-5));
-  CHECK(third.model.report.image_bytes < first.model.report.image_bytes - 96 * 4);
+  CHECK(third.model.report.image_bytes < first.model.report.image_bytes - int64_t{96} * 4);
 
   // A layer may begin to learn, but what it has learned is never dropped in silence.
   REQUIRE(third.model.save(flash.callbacks()) == MODEL_OK);

@@ -36,6 +36,7 @@ TEST_CASE("export: random int8 networks give the host's bits") {
   Dice dice;
   std::vector<Int8Network> networks;
   std::vector<NamedStep> steps;
+  steps.reserve(60);
   for (int i = 0; i < 60; ++i) steps.push_back({"net" + std::to_string(i), networks.emplace_back(dice).step});
   Exported exported(steps);
   CHECK(exported.source().find("plain_int8_conv") == std::string::npos);

@@ -12,13 +12,14 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-import onnx
 import onnxruntime
 import torch
 from models import FAMILIES, Case, Inputs
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
+
+import onnx
 
 # The most by which two results may differ, as a share of the largest value of the one expected.
 TOLERANCES = {"outputs": 1e-4, "gradients": 1e-3, "losses": 1e-4, "steps": 1e-2}

@@ -7,9 +7,10 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import onnx
 import onnxruntime
 from safetensors import safe_open
+
+import onnx
 
 
 def check(path: Path, tensors: dict[str, np.ndarray]) -> None:

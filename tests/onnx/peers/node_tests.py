@@ -14,11 +14,12 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
-import onnx
 import onnxruntime
 import safetensors
-from onnx import helper, numpy_helper
 from safetensors.numpy import save_file
+
+import onnx
+from onnx import helper, numpy_helper
 
 DATA = Path(onnx.__file__).parent / "backend/test/data"
 SUITES = ["node", "pytorch-converted", "pytorch-operator", "simple"]
@@ -63,7 +64,7 @@ def stored(case: Path, kind: str) -> list[np.ndarray]:
 
 
 def expected_of(case: Path) -> list[np.ndarray]:
-    """Four stored results wrap around where ONNX's text says to saturate, so ONNX Runtime stands in for them."""
+    """Four stored results wrap around where ONNX's text says to saturate, so ONNX Runtime stands in."""
     if not re.fullmatch(r"test_qlinearmatmul_.D_int8_float..", case.name):
         return stored(case, "output")
     # It has no kernel for scales of f16, so those are widened.

@@ -31,7 +31,17 @@ struct EmbeddingBagOptions {
 /// holds the ids from `offsets[i]` up to the next offset. A compiled step takes any number of ids with one
 /// recording.
 Tensor embedding_bag(const Tensor& table, const Tensor& ids, const Tensor& offsets,
+                     const EmbeddingBagOptions& options);
+#if __GNUC__ == 11
+// It would take {.per_sample_weights = w} for the offsets, but deduces no type from braces.
+template <std::convertible_to<Tensor> Offsets>
+Tensor embedding_bag(const Tensor& table, const Tensor& ids, const Offsets& offsets) {
+  return embedding_bag(table, ids, offsets, {});
+}
+#else
+Tensor embedding_bag(const Tensor& table, const Tensor& ids, const Tensor& offsets,
                      const EmbeddingBagOptions& options = {});
+#endif
 /// Each row of the 2-D `ids` is one bag.
 Tensor embedding_bag(const Tensor& table, const Tensor& ids, const EmbeddingBagOptions& options = {});
 
