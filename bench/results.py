@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 from html import escape
-from statistics import median
 
 BASELINE = "LibTorch"
 COLOURS = {BASELINE: "#9aa0a6", "JAX": "#c9cdd1", "Spool eager": "#7fb2e5", "Spool compiled": "#1560bd"}
@@ -39,19 +38,19 @@ class Results:
             measurement.check = float(check)
 
     def table(self) -> Table:
-        """Each column shows its fastest program. A speed-up is the median of the rounds' ratios."""
+        """Each column shows the best round of its fastest program, since a busy machine only adds time."""
         table: Table = {}
         for row, columns in self.rows.items():
             best = {
-                column: min(columns[column].values(), key=lambda each: median(each.microseconds))
+                column: min(columns[column].values(), key=lambda each: min(each.microseconds))
                 for column in COLOURS
                 if column in columns
             }
             peer = best[BASELINE]
             table[row] = {
                 column: Cell(
-                    median(own.microseconds),
-                    median(p / o for p, o in zip(peer.microseconds, own.microseconds, strict=True)),
+                    min(own.microseconds),
+                    min(peer.microseconds) / min(own.microseconds),
                     math.isclose(own.check, peer.check, rel_tol=5e-3, abs_tol=1e-5),
                 )
                 for column, own in best.items()

@@ -113,8 +113,10 @@ std::pair<double, double> gaps_to_host(const Settings& settings, const std::vect
   });
   std::vector<float> own;
   own.reserve(stream.size());
-  for (const sample& one : stream)
+  for (const sample& one : stream) {
+    if (own.size() == SETTLING_FROM) sgd.set_lr(settings.lr / double{SETTLING_DIVISOR});
     own.push_back(learn(borrow(one.pixels, {1, 1, 28, 28}), borrow(&one.label, {1})).item<float>());
+  }
   return {max(abs(tensor(losses) - tensor(own))).item<double>(),
           max(abs(learned.at("1.weight") - small.state_dict().at("1.weight"))).item<double>()};
 }

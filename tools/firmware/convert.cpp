@@ -108,7 +108,11 @@ class Conversion {
     const Tensors samples = load_samples(request, model_.inputs());
     examples_ = example_inputs(request, model_.inputs(), samples);
     for (Tensor& parameter : model_.parameters()) parameter.requires_grad_(false);
-    if (!request.learn.empty()) model_.unfreeze(request.learn);
+    try {
+      if (!request.learn.empty()) model_.unfreeze(request.learn);
+    } catch (const Error& error) {
+      refuse("--learn: {}; --list prints all the names", error.what());
+    }
     for (const auto& [name, parameter] : model_.named_parameters()) {
       if (!parameter.requires_grad()) continue;
       learned_.push_back(name);

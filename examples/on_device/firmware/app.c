@@ -40,7 +40,8 @@ static void score(tally* counts) {
 
 static int learn(void) {
   const int stream = host_open("stream.bin"), losses = host_create("losses.bin");
-  while (next_sample(stream)) {
+  for (int seen = 0; next_sample(stream); ++seen) {
+    if (seen == SETTLING_FROM) net_set_lr(&net, net.lr[0] / SETTLING_DIVISOR);
     float loss;
     if (net_learn(&net, current.pixels, &current.label, &loss) != NET_OK) return 0;
     if (!host_write(losses, &loss, sizeof loss)) return 0;

@@ -5,6 +5,8 @@
 #include <stdint.h>
 
 enum { CLASSES = 10, PIXELS = 28 * 28 };
+// From this sample on the rate is lower, so that the result does not hang on the last few.
+enum { SETTLING_FROM = 2500, SETTLING_DIVISOR = 5 };
 
 typedef struct {
   uint8_t pixels[PIXELS];
