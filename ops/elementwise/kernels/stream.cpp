@@ -39,8 +39,12 @@ namespace {
 
 /// Skylake's server cores, which have AVX-512 without its later parts, stream slower than they store.
 bool streams_slowly() {
+#if HWY_ARCH_X86
   static const bool slow = (hwy::SupportedTargets() & (HWY_AVX3 | HWY_AVX3_DL)) == HWY_AVX3;
   return slow;
+#else
+  return false;
+#endif
 }
 
 /// Ordinary stores, whose lines are asked for early enough to have arrived.
