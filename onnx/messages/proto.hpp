@@ -19,7 +19,7 @@ struct Messages {
 /// Protobuf's limit for one message.
 constexpr int64_t most_message_bytes = INT32_MAX;
 
-/// The values of a field that the system's schema may be too old to know.
+/// The values of a string, or of a list of messages, that the system's schema may be too old to know.
 Names newer_field(const google::protobuf::Message& message, int number);
 void read_pytorch_notes(const proto::NodeProto& message, Node& node);
 void read_pytorch_notes(const proto::GraphProto& message, Graph& graph);

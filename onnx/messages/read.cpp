@@ -168,10 +168,17 @@ std::shared_ptr<Messages> parsed(const std::string& path) {
 
 Names newer_field(const google::protobuf::Message& message, int number) {
   Names values;
-  google::protobuf::UnknownFieldSet reparsed;
-  const bool is_known = message.GetDescriptor()->FindFieldByNumber(number) != nullptr;
-  if (is_known) reparsed.ParseFromString(message.SerializeAsString());
-  const auto& fields = is_known ? reparsed : message.GetReflection()->GetUnknownFields(message);
+  const google::protobuf::Reflection& reflection = *message.GetReflection();
+  if (const auto* known = message.GetDescriptor()->FindFieldByNumber(number)) {
+    if (known->is_repeated()) {
+      for (int i = 0; i < reflection.FieldSize(message, known); ++i)
+        values.push_back(reflection.GetRepeatedMessage(message, known, i).SerializeAsString());
+    } else if (reflection.HasField(message, known)) {
+      values.push_back(reflection.GetString(message, known));
+    }
+    return values;
+  }
+  const auto& fields = reflection.GetUnknownFields(message);
   for (int i = 0; i < fields.field_count(); ++i) {
     const google::protobuf::UnknownField& field = fields.field(i);
     if (field.number() == number && field.type() == google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED)
